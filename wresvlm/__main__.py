@@ -1,0 +1,3 @@
+from wresvlm.cli import main
+
+main()

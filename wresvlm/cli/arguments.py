@@ -1,0 +1,31 @@
+"""What several subcommands have in common."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+Subcommands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_command(
+    subcommands: Subcommands, name: str, run: Callable[[argparse.Namespace], None], *, option_file: bool = False
+) -> argparse.ArgumentParser:
+    """The docstring of `run` is the command's help."""
+    parser = subcommands.add_parser(name, help=(run.__doc__ or "").partition("\n")[0], description=run.__doc__)
+    parser.set_defaults(run=run)
+    if option_file:
+        parser.add_argument("-opt", type=user_path, required=True, metavar="FILE", help="the option file")
+        parser.add_argument(
+            "--force_yml",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override options, with colons between levels: train:total_iter=100",
+        )
+    return parser

@@ -1,0 +1,1 @@
+"""What every layer uses: options, registries, safe files and ranks."""

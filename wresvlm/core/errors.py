@@ -1,0 +1,31 @@
+"""Errors that the user can fix. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+
+class UserError(Exception):
+    """The message names the cause and, where there is one, the remedy."""
+
+
+def did_you_mean(name: object, valid: Iterable[str]) -> str:
+    names = sorted(valid)
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.5)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"valid names: {', '.join(names) or 'none'}"
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """Indented lines to end a message with."""
+    lines = [f"\n  {item}" for item in items]
+    return "".join(lines[:most]) + (f"\n  ... and {len(lines) - most} more" if len(lines) > most else "")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{module} cannot be imported ({error}). Install the '{extra}' extra: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,78 @@
+"""The processes of one job. With a single process every function here is trivial."""
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from wresvlm.core.errors import UserError
+
+T = TypeVar("T")
+
+# One rank may rate or describe photos for hours while the others wait. The launcher notices a dead rank sooner.
+_PATIENCE = timedelta(days=7)
+
+
+def start(num_gpu: int | str = "auto") -> torch.device:
+    """Join the job that torchrun or accelerate launched, if any, and return this process's device."""
+    from accelerate import PartialState
+
+    state = PartialState(cpu=num_gpu == 0 or not torch.accelerator.is_available(), timeout=_PATIENCE)
+    if not is_main():
+        logging.getLogger("wresvlm").setLevel(logging.ERROR)
+    return torch.device(state.device)
+
+
+def index() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def is_main() -> bool:
+    return index() == 0
+
+
+def share(items: Sequence[T]) -> Sequence[T]:
+    """This rank's part of some work. Every item goes to exactly one rank."""
+    return items[index() :: count()]
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's value, in rank order, on every rank. It is also a barrier."""
+    if count() == 1:
+        return [value]
+    values: list[Any] = [None] * count()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def together(work: Callable[[], T]) -> list[T]:
+    """Run `work` on every rank and gather the results. A UserError on one rank is raised on all."""
+    outcome: T | UserError
+    try:
+        outcome = work()
+    except UserError as error:
+        outcome = error
+    results = []
+    for result in gather(outcome):
+        if isinstance(result, UserError):
+            raise result
+        results.append(result)
+    return results
+
+
+def on_main(work: Callable[[], T]) -> T:
+    """Run `work` on the main rank alone, and hand its result to all."""
+    return together(lambda: [work()] if is_main() else [])[0][0]
+
+
+def shared_map(work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) -> list[T]:
+    """`work(items)`, one result per item, with each rank doing its share."""
+    parts = together(lambda: work(share(items)))
+    return [parts[position % count()][position // count()] for position in range(len(items))]

@@ -1,0 +1,51 @@
+"""The top-level keys that training and test files share."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, field_validator
+
+from wresvlm.core.hardware import Precision
+from wresvlm.core.registry import Block, DatasetBlock
+from wresvlm.core.schema import FolderName, Section, UserPath
+
+
+class PathOptions(Section):
+    pretrain_network_g: UserPath | None = None
+    param_key_g: str | None = None
+    strict_load_g: bool = True
+    resume_state: UserPath | None = None
+    experiments_root: UserPath = Path("experiments")
+    results_root: UserPath = Path("results")
+    cache_root: UserPath | None = None
+
+
+class RunOptions(Section):
+    name: FolderName
+    scale: Literal[1] = 1
+    num_gpu: NonNegativeInt | Literal["auto"] = "auto"  # 0 forces the CPU; the launcher sets the number of GPUs
+    manual_seed: NonNegativeInt = 0
+    precision: Precision = "auto"
+    data_root: UserPath = Path()
+    datasets: dict[str, DatasetBlock]
+    path: PathOptions = PathOptions()
+    dist_params: dict[str, Any] | None = None  # BasicSR's port and backend; the launcher decides both
+
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _drop_removed_sets(cls, sets: Any) -> Any:
+        """`train_2: ~` removes a set that a base file has."""
+        return {key: block for key, block in sets.items() if block is not None} if isinstance(sets, dict) else sets
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _allow_empty_section(cls, section: Any) -> Any:
+        return {} if section is None else section
+
+    def sets(self, role: str) -> dict[str, Block]:
+        """The data sets whose key is `role`, or starts with it and an underscore: train, train_2, ..."""
+        return {key: block for key, block in self.datasets.items() if key.partition("_")[0] == role}
+
+    @property
+    def cache_root(self) -> Path:
+        return self.path.cache_root or self.path.experiments_root / ".prepared"

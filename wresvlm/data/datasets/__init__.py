@@ -1,0 +1,20 @@
+"""The data sets that an option file can name."""
+
+from wresvlm.core.errors import UserError
+from wresvlm.core.registry import DATASETS, Block
+from wresvlm.data.datasets.base import ImageSet, Sample
+
+__all__ = ["ImageSet", "Sample", "build_sets"]
+
+
+def build_sets(blocks: dict[str, Block]) -> dict[str, ImageSet]:
+    """Find each set's files. A set without a `name` goes by its key. All faulty sets are reported at once."""
+    sets, problems = {}, []
+    for key, block in blocks.items():
+        try:
+            sets[key] = DATASETS.build(block | {"name": block.get("name") or key})
+        except UserError as error:
+            problems.append(f"datasets:{key}: {error}")
+    if problems:
+        raise UserError("\n".join(problems))
+    return sets

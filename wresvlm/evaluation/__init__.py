@@ -1,0 +1,1 @@
+"""Scoring restored photos, and the tables and reports made from the scores."""

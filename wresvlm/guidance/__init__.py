@@ -1,0 +1,1 @@
+"""What the frozen models teach: raters, the pseudo-label bank, weather prompts and descriptions."""

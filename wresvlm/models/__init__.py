@@ -1,0 +1,1 @@
+"""One class per method: a batch in, named losses out."""

@@ -1,0 +1,102 @@
+"""What the training loop asks of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from wresvlm.core.cache import Cache
+from wresvlm.data.datasets import ImageSet
+from wresvlm.data.sampling import Stream
+from wresvlm.data.survey import Facts
+from wresvlm.models.options import TrainOptions
+
+# Stream, then field. Images are N x 3 x H x W in 0..1 on the device; numbers stay on the CPU.
+Batch = dict[str, dict[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A round or stage. Each starts with new optimisers and runs the schedule from its start."""
+
+    name: str  # its last weights are kept as net_g_<name>.pth
+    steps: int
+    lr_scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the engine has set up by the time that it builds the method."""
+
+    device: torch.device
+    folder: Path
+    cache: Cache
+    sets: dict[str, dict[str, ImageSet]]  # role, then key; test scenes are already left out
+    facts: dict[Path, Facts]
+    net_g: nn.Module
+    net_g_ema: nn.Module | None  # the engine updates it after each step
+
+
+class Method(ABC):
+    """Building one is quick, writes nothing, and refuses whatever cannot work. Every rank makes every call.
+
+    For an exact resume, a method keeps what changes in `state_dict`, and takes its randomness from the batch or
+    from torch's generator, which the engine seeds anew for each step.
+    """
+
+    Options: ClassVar[type[TrainOptions]] = TrainOptions
+    # Key paths whose edit cannot be obeyed in mid-run. The engine adds its own.
+    fixed_options: ClassVar[tuple[str, ...]] = ()
+    # Files in the run's folder that users edit. A new run under the same name starts with a copy of them.
+    edited_files: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, options: TrainOptions, run: Run) -> None:
+        self.run = run
+        self.net_g = run.net_g
+        # Trained with the optimiser `train:optim_<key>`. The engine moves, synchronises and saves them.
+        self.networks: dict[str, nn.Module] = {"g": run.net_g}
+        self.streams: dict[str, Stream] = {}
+        self.phases = [Phase("training", options.train.total_iter)]
+
+    def check(self) -> None:  # noqa: B027
+        """Slow checks, before the first step of a run and of each resume."""
+
+    def begin(self, phase: Phase) -> None:  # noqa: B027
+        """Change the state for a new phase. It is repeated only from the same state, if the run was killed."""
+
+    @contextmanager
+    def during(self, phase: Phase) -> Iterator[None]:
+        """Hold what the phase's steps need. Entered after `begin`, and again on a resume."""
+        yield
+
+    def draws(self, phase: Phase, step: int) -> dict[str, int]:
+        """For a step of the phase (from 0): the streams that it needs, and which batch of each."""
+        return dict.fromkeys(self.streams, step)
+
+    @abstractmethod
+    def losses(self, batch: Batch, phase: Phase, step: int) -> dict[str, Tensor]:
+        """Named scalars, under autocast. Those named `l_...` are weighted losses, and their sum is minimised for
+        all the networks at once; the others are only logged. The same names and the same parameters must take part
+        on every rank."""
+
+    def end_step(self, iteration: int, taken: bool) -> None:  # noqa: B027
+        """After the update. If `taken` is false some rank's loss was not finite, and the step must leave no trace."""
+
+    def report(self) -> dict[str, float]:
+        """Figures for the next log record."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Equal on all ranks; tensors and plain values only."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """The inverse of `state_dict`."""
+
+    def saved(self, kept_states: Iterable[dict[str, Any]]) -> None:  # noqa: B027
+        """On the main rank after a checkpoint: delete the files that none of these state dicts needs."""
