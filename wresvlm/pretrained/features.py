@@ -1,0 +1,57 @@
+"""The frozen encoder of the feature loss (Eq. 4): DINOv2, or the same architecture inside Depth Anything."""
+
+from functools import cache
+from typing import Any
+
+import torch
+
+from wresvlm.core.errors import UserError
+from wresvlm.core.hardware import Precision
+from wresvlm.core.schema import Section
+from wresvlm.pretrained import hub
+from wresvlm.pretrained.frozen import Preprocess, own_precision
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class FeatureEncoder:
+    def __init__(self, network: Any) -> None:
+        self._network = network
+        self._preprocess = Preprocess(_IMAGENET_MEAN, _IMAGENET_STD).to(network.device)
+        # transformers resizes the position embeddings anew at every call, though they depend on the size alone.
+        embeddings, positions = network.embeddings, network.embeddings.interpolate_pos_encoding
+
+        @cache
+        def positions_for(height: int, width: int) -> torch.Tensor:
+            patches = (height // network.config.patch_size) * (width // network.config.patch_size)
+            with torch.inference_mode(False):
+                return positions(torch.empty(0, 1 + patches, network.config.hidden_size), height, width)
+
+        embeddings.interpolate_pos_encoding = lambda _, height, width: positions_for(height, width)
+
+    def __call__(self, images: torch.Tensor) -> torch.Tensor:
+        """N x 3 x H x W in 0..1 to the last layer's patch tokens, N x P x C in float32. Differentiable."""
+        network, patch = self._network, self._network.config.patch_size
+        size = tuple(max(round(side / patch), 1) * patch for side in images.shape[-2:])
+        with own_precision(network.device):
+            tokens = network.embeddings(self._preprocess(images, size).to(network.dtype))
+            return network.layernorm(network.encoder(tokens).last_hidden_state[:, 1:]).float()
+
+
+class FeatureOptions(Section):
+    model: str = "LiheYoung/depth-anything-small-hf"  # a Depth Anything or DINOv2 name or folder
+
+    def require(self) -> str:
+        """A quick check that the model can be had. Returns its identity, for fingerprints."""
+        identity = hub.require(self.model)
+        if (kind := hub.model_type(self.model)) not in ("dinov2", "depth_anything"):
+            raise UserError(f"'{self.model}' is a {kind} model; the feature loss takes Depth Anything or DINOv2")
+        return identity
+
+    def load(self, device: torch.device, precision: Precision = "auto") -> FeatureEncoder:
+        from transformers import DepthAnythingForDepthEstimation, Dinov2Model
+
+        if hub.model_type(self.model) == "depth_anything":
+            depth = hub.load_frozen(DepthAnythingForDepthEstimation, self.model, device, precision)
+            return FeatureEncoder(depth.backbone)
+        return FeatureEncoder(hub.load_frozen(Dinov2Model, self.model, device, precision))
