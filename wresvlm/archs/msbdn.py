@@ -1,0 +1,148 @@
+"""MSBDN-DFF: Dong et al., Multi-Scale Boosted Dehazing Network with Dense Feature Fusion, CVPR 2020."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wresvlm.archs.base import Network
+from wresvlm.core.registry import NETWORKS
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, padding_mode="reflect")
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv1 = _conv(width, width)
+        self.act = nn.PReLU()
+        self.conv2 = _conv(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv2(self.act(self.conv1(x))) * 0.1 + x
+
+
+def _group(width: int, blocks: int) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(width) for _ in range(blocks)))
+
+
+class Step(nn.Module):
+    """To the next level: down if that is the wider one, else up."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = (nn.Conv2d if outputs > inputs else nn.ConvTranspose2d)(inputs, outputs, 4, 2, 1)
+        self.act = nn.PReLU()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(self.conv(x))
+
+
+class Fusion(nn.Module):
+    """Back-projection: corrects a feature by how it differs from each remembered one, at that one's level."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        """`widths` run from this module's own level to the farthest."""
+        super().__init__()
+        self.outward = nn.Sequential(*(Step(near, far) for near, far in pairwise(widths)))
+        self.back = nn.Sequential(*(Step(far, near) for near, far in pairwise(widths)))
+
+    def forward(self, x: Tensor, farthest_first: Sequence[Tensor]) -> Tensor:
+        for visited, remembered in enumerate(farthest_first):
+            distance = len(farthest_first) - visited
+            projected = x
+            for step in range(distance):
+                projected = self.outward[step](projected)
+            difference = projected - remembered
+            for step in reversed(range(distance)):
+                difference = self.back[step](difference)
+            x = x + difference
+        return x
+
+
+class EncoderLevel(nn.Module):
+    def __init__(self, widths: Sequence[int], level: int, blocks: int) -> None:
+        super().__init__()
+        self.group = _group(widths[level], blocks)
+        self.down = _conv(widths[level], widths[level + 1], stride=2)
+        self.fusion = Fusion(widths[level + 1 :: -1])
+
+    def forward(self, remembered: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """This level's skip, and the next level's feature."""
+        skip = self.group(remembered[-1]) + remembered[-1]
+        return skip, self.fusion(self.down(skip), remembered)
+
+
+class DecoderLevel(nn.Module):
+    def __init__(self, widths: Sequence[int], level: int, blocks: int) -> None:
+        super().__init__()
+        self.up = nn.ConvTranspose2d(widths[level + 1], widths[level], 3, 2)
+        self.group = _group(widths[level], blocks)
+        self.fusion = Fusion(widths[level:])
+
+    def forward(self, skip: Tensor, remembered: Sequence[Tensor]) -> Tensor:
+        upsampled = F.interpolate(self.up(remembered[-1]), skip.shape[2:], mode="bilinear")
+        strengthened = upsampled + skip
+        return self.fusion(self.group(strengthened) + strengthened - upsampled, remembered)
+
+
+def _author_names() -> list[tuple[str, str]]:
+    names = [
+        (r"\.conv2d\.", "."),
+        (r"\.relu\.", ".act."),
+        (r"\.deconv\.", ".conv."),
+        (r"^conv_input\.", "stem."),
+        (r"^conv_output\.", "head."),
+        (r"^dehaze\.res", "bottleneck."),
+    ]
+    for level in range(4):
+        names += [
+            (rf"^dense{level}\.", f"encoder.{level}.group."),
+            (rf"^conv{2 << level}x\.", f"encoder.{level}.down."),
+            (rf"^fusion{level + 1}\.up_convs", f"encoder.{level}.fusion.outward"),
+            (rf"^fusion{level + 1}\.down_convs", f"encoder.{level}.fusion.back"),
+            (rf"^convd{2 << level}x\.", f"decoder.{level}.up."),
+            (rf"^dense_{level + 1}\.", f"decoder.{level}.group."),
+            (rf"^fusion_{level + 1}\.down_convs", f"decoder.{level}.fusion.outward"),
+            (rf"^fusion_{level + 1}\.up_convs", f"decoder.{level}.fusion.back"),
+        ]
+    return names
+
+
+@NETWORKS.register
+class MSBDN(Network):
+    """The defaults are the authors'. `width` doubles at each level; `blocks` counts a level's residual blocks."""
+
+    author_names = _author_names()
+
+    def __init__(
+        self,
+        width: PositiveInt = 16,
+        levels: PositiveInt = 5,
+        blocks: PositiveInt = 3,
+        bottleneck_blocks: NonNegativeInt = 18,
+    ) -> None:
+        super().__init__()
+        widths = [width << level for level in range(levels)]
+        self.size_multiple = 1 << (levels - 1)
+        self.min_size = max(2 * self.size_multiple, 6)  # a reflection must be shorter than the side it mirrors
+        self.stem = _conv(3, width, 11)
+        self.encoder = nn.ModuleList(EncoderLevel(widths, level, blocks) for level in range(levels - 1))
+        self.bottleneck = _group(widths[-1], bottleneck_blocks)
+        self.decoder = nn.ModuleList(DecoderLevel(widths, level, blocks) for level in range(levels - 1))
+        self.head = _conv(width, 3)
+
+    def restore(self, x: Tensor) -> Tensor:
+        encoded, skips = [self.stem(x)], []
+        for level in self.encoder:
+            skip, feature = level(encoded)
+            skips.append(skip)
+            encoded.append(feature)
+        decoded = [self.bottleneck(2 * encoded[-1]) + encoded[-1]]
+        for level in reversed(self.decoder):
+            decoded.append(level(skips.pop(), decoded))
+        return self.head(decoded[-1])
