@@ -11,6 +11,8 @@ from wresvlm.archs.weights import load_network
 
 NETWORKS = {
     "msbdn_dff": ({"type": "MSBDN"}, 31_353_061),
+    "dehazeformer_t": ({"type": "DehazeFormer", "variant": "t"}, 687_404),
+    "dehazeformer_s": ({"type": "DehazeFormer", "variant": "s"}, 1_284_884),
 }
 
 

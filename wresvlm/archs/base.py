@@ -19,6 +19,7 @@ class Network(nn.Module):
 
     size_multiple: int = 1
     min_size: int = 1
+    has_uncertainty: bool = False  # if so, `restore_with_uncertainty(x)` gives RGB and ln(theta)
     # Substitutions (pattern, replacement) that, applied in turn, make our parameter names from the authors'.
     # An empty replacement of the whole name drops a constant that their checkpoints hold.
     author_names: Sequence[tuple[str, str]] = ()

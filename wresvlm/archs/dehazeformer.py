@@ -1,0 +1,199 @@
+"""DehazeFormer: Song et al., Vision Transformers for Single Image Dehazing, TIP 2023."""
+
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wresvlm.archs.base import Network
+from wresvlm.core.errors import UserError
+from wresvlm.core.registry import NETWORKS
+
+WINDOW = 8
+Variant = Literal["t", "s", "b"]
+Widths = tuple[PositiveInt, PositiveInt, PositiveInt]  # at full, half and quarter size
+Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+EncoderCounts = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]
+
+_DEPTHS = {"t": (4, 4, 4, 2, 2), "s": (8, 8, 8, 4, 4), "b": (16, 16, 16, 8, 8)}
+_ATTENDING = {"t": (0, 2, 4), "s": (2, 4, 6), "b": (4, 8, 12)}
+_HEADS = (2, 4, 6)
+_MLP_RATIOS = (2, 4, 4, 2, 2)
+
+
+def _start_at(conv: nn.Conv2d, deviation: float, bias: float = 0) -> nn.Conv2d:
+    assert conv.bias is not None
+    nn.init.trunc_normal_(conv.weight, std=deviation)
+    nn.init.constant_(conv.bias, bias)
+    return conv
+
+
+def _block_conv(inputs: int, outputs: int, gain: float, kernel: int = 1, groups: int = 1) -> nn.Conv2d:
+    """Starts at Xavier's deviation times `gain`."""
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, padding_mode="reflect")
+    return _start_at(conv, gain * (2 / ((inputs // groups + outputs) * kernel**2)) ** 0.5)
+
+
+class WindowAttention(nn.Module):
+    offsets: Tensor
+
+    def __init__(self, heads: int, shift: int) -> None:
+        super().__init__()
+        self.heads, self.shift = heads, shift
+        self.position_bias = nn.Sequential(nn.Linear(2, 256), nn.ReLU(), nn.Linear(256, heads))
+        places = torch.cartesian_prod(torch.arange(WINDOW), torch.arange(WINDOW))
+        offsets = places[:, None] - places[None]
+        self.register_buffer("offsets", offsets.sign() * offsets.abs().log1p(), persistent=False)
+
+    def forward(self, qkv: Tensor) -> Tensor:
+        batch, _, height, width = qkv.shape
+        shift = self.shift
+        qkv = F.pad(qkv, (shift, -(width + shift) % WINDOW, shift, -(height + shift) % WINDOW), mode="reflect")
+        rows, columns = qkv.shape[2] // WINDOW, qkv.shape[3] // WINDOW
+        qkv = qkv.reshape(batch, 3, self.heads, -1, rows, WINDOW, columns, WINDOW).permute(1, 0, 4, 6, 2, 5, 7, 3)
+        query, key, value = qkv.reshape(3, batch * rows * columns, self.heads, WINDOW**2, -1)
+        logits = (query * query.shape[-1] ** -0.5) @ key.transpose(-2, -1)
+        attended = (logits + self.position_bias(self.offsets).permute(2, 0, 1)).softmax(-1) @ value
+        attended = attended.reshape(batch, rows, columns, self.heads, WINDOW, WINDOW, -1).permute(0, 3, 6, 1, 4, 2, 5)
+        attended = attended.reshape(batch, -1, rows * WINDOW, columns * WINDOW)
+        return attended[:, :, shift : shift + height, shift : shift + width]
+
+
+class ConvMixer(nn.Module):
+    def __init__(self, width: int, gain: float) -> None:
+        super().__init__()
+        self.value = _block_conv(width, width, gain)
+        self.depthwise = _block_conv(width, width, gain, kernel=5, groups=width)
+        self.project = _block_conv(width, width, gain)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.project(self.depthwise(self.value(x)))
+
+
+class AttentionMixer(ConvMixer):
+    """It works on the normalised feature, then puts back what the mean and deviation said."""
+
+    def __init__(self, width: int, gain: float, heads: int, shift: int) -> None:
+        super().__init__(width, gain)
+        self.norm_weight = nn.Parameter(torch.ones(1, width, 1, 1))
+        self.norm_bias = nn.Parameter(torch.zeros(1, width, 1, 1))
+        self.rescale = _start_at(nn.Conv2d(1, width, 1), 0.02, bias=1)
+        self.rebias = _start_at(nn.Conv2d(1, width, 1), 0.02)
+        self.query_key = _block_conv(width, 2 * width, gain=1)
+        self.attention = WindowAttention(heads, shift)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = x.mean((1, 2, 3), keepdim=True)
+        deviation = ((x - mean).square().mean((1, 2, 3), keepdim=True) + 1e-5).sqrt()
+        x = (x - mean) / deviation * self.norm_weight + self.norm_bias
+        value = self.value(x)
+        attended = self.attention(torch.cat([self.query_key(x), value], dim=1))
+        return self.project(self.depthwise(value) + attended) * self.rescale(deviation) + self.rebias(mean)
+
+
+class Block(nn.Module):
+    def __init__(self, mixer: nn.Module, width: int, hidden: int, gain: float) -> None:
+        super().__init__()
+        self.mixer = mixer
+        self.mlp = nn.Sequential(_block_conv(width, hidden, gain), nn.ReLU(), _block_conv(hidden, width, gain))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.mixer(x)
+        return x + self.mlp(x)
+
+
+def _stage(width: int, depth: int, attending: int, heads: int, mlp_ratio: int, gain: float) -> nn.Sequential:
+    stage = nn.Sequential()
+    for index in range(depth):
+        shift = index % 2 * WINDOW // 2
+        mixer = AttentionMixer(width, gain, heads, shift) if index >= depth - attending else ConvMixer(width, gain)
+        stage.append(Block(mixer, width, width * mlp_ratio, gain))
+    return stage
+
+
+class SkipFusion(nn.Module):
+    """Doubles a feature's size, then weighs it against the skip, channel by channel."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        hidden = max(width // 8, 4)
+        self.up = nn.Conv2d(inputs, 4 * width, 1)
+        self.skip = nn.Conv2d(width, width, 1)
+        self.gate = nn.Sequential(
+            nn.Conv2d(width, hidden, 1, bias=False), nn.ReLU(), nn.Conv2d(hidden, 2 * width, 1, bias=False)
+        )
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        x, skip = F.pixel_shuffle(self.up(x), 2), self.skip(skip)
+        shares = self.gate((x + skip).mean((2, 3), keepdim=True)).unflatten(1, (2, -1)).softmax(1)
+        return x * shares[:, 0] + skip * shares[:, 1] + x
+
+
+@NETWORKS.register
+class DehazeFormer(Network):
+    """`depths` (blocks per stage) and `attending` (how many of an encoder stage's last blocks) default to the
+    variant's."""
+
+    size_multiple = 4
+    min_size = 25  # at a quarter of the size, a window's padding must still be a single reflection
+    author_names = (
+        (r".*\.relative_positions$", ""),
+        *((rf"^layer{stage + 1}\.blocks", f"stages.{stage}") for stage in range(5)),
+        *((rf"^patch_merge{level + 1}\.proj", f"downs.{level}") for level in range(2)),
+        *((rf"^patch_split{2 - level}\.proj\.0", f"fusions.{level}.up") for level in range(2)),
+        *((rf"^skip{level + 1}\.", f"fusions.{level}.skip.") for level in range(2)),
+        *((rf"^fusion{2 - level}\.mlp", f"fusions.{level}.gate") for level in range(2)),
+        (r"^patch_embed\.proj", "stem"),
+        (r"^patch_unembed\.proj\.0", "head"),
+        (r"\.mlp\.mlp\.", ".mlp."),
+        (r"\.norm1\.meta1", ".mixer.rescale"),
+        (r"\.norm1\.meta2", ".mixer.rebias"),
+        (r"\.norm1\.", ".mixer.norm_"),
+        (r"\.attn\.attn\.meta", ".mixer.attention.position_bias"),
+        (r"\.attn\.conv", ".mixer.depthwise"),
+        (r"\.attn\.V", ".mixer.value"),
+        (r"\.attn\.QK", ".mixer.query_key"),
+        (r"\.attn\.proj", ".mixer.project"),
+    )
+
+    def __init__(
+        self,
+        variant: Variant = "s",
+        widths: Widths = (24, 48, 96),
+        depths: Depths | None = None,
+        attending: EncoderCounts | None = None,
+    ) -> None:
+        super().__init__()
+        depths, attending = depths or _DEPTHS[variant], attending or _ATTENDING[variant]
+        if any(count and width % heads for count, width, heads in zip(attending, widths, _HEADS, strict=True)):
+            raise UserError(f"network_g:widths: {list(widths)} must be multiples of the stages' heads, {list(_HEADS)}")
+        full, half, quarter = widths
+        gain = (8 * sum(depths)) ** -0.25
+        self.stage_widths = (full, half, quarter, half, full)
+        stages = zip(self.stage_widths, depths, (*attending, 0, 0), (*_HEADS, 0, 0), _MLP_RATIOS, strict=True)
+        self.stem = nn.Conv2d(3, full, 3, padding=1, padding_mode="reflect")
+        self.stages = nn.ModuleList(_stage(*stage, gain) for stage in stages)
+        self.downs = nn.ModuleList([nn.Conv2d(full, half, 2, 2), nn.Conv2d(half, quarter, 2, 2)])
+        self.fusions = nn.ModuleList([SkipFusion(half, full), SkipFusion(quarter, half)])
+        self.head = nn.Conv2d(full, 4, 3, padding=1, padding_mode="reflect")
+
+    def trunk(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The restored image, and the features of the third and of the last stage."""
+        x = 2 * x - 1
+        full = self.stages[0](self.stem(x))
+        half = self.stages[1](self.downs[0](full))
+        quarter = self.stages[2](self.downs[1](half))
+        half = self.stages[3](self.fusions[1](quarter, half))
+        full = self.stages[4](self.fusions[0](half, full))
+        gain, veil = self.head(full).split((1, 3), dim=1)
+        return (gain * x - veil + x + 1) / 2, quarter, full
+
+    def restore(self, x: Tensor) -> Tensor:
+        return self.trunk(x)[0]
+
+    def restore_with_embedding(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The restored image and the deepest feature, for Semi-UFormer's KL loss."""
+        restored, embedding, _ = self.trunk(self.pad(x))
+        return self.crop(restored, x), embedding
