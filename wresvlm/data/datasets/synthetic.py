@@ -1,0 +1,73 @@
+"""Clear photos, paired with themselves under synthetic weather."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wresvlm.core.registry import DATASETS
+from wresvlm.core.schema import DataPath
+from wresvlm.data.crops import crop, random_corner
+from wresvlm.data.datasets.base import ImageSet, Sample
+from wresvlm.data.images import Image, list_images, read_image
+from wresvlm.data.layout import find_folder
+from wresvlm.data.weather import Synthesiser
+from wresvlm.data.weather.ranges import Share
+
+_CACHED_PHOTOS = 256
+_CACHED_PIXELS = 500_000  # of one photo: at most 384 MB a process in all
+
+
+@DATASETS.register
+@dataclass(kw_only=True, eq=False)
+class SyntheticWeatherDataset(ImageSet):
+    dataroot_gt: DataPath
+    synthesiser: Synthesiser = Synthesiser()  # noqa: RUF009 (it is frozen)
+    zoom_out: Share = 0.75  # how often a crop is a larger part of the photo, up to all of it, scaled down
+    colour_jitter: Share = 0.0  # spread of a crop's exposure, gamma and saturation, before the weather
+
+    def find(self) -> list[Sample]:
+        folder = find_folder(self.dataroot_gt)
+        self._decoded: dict[Path, Image] = {}
+        return [Sample(name, folder / name, folder / name) for name in list_images(folder)]
+
+    def read(self, sample: Sample) -> tuple[Image, Image]:
+        clear = read_image(sample.lq)
+        seed = hashlib.sha256(sample.name.encode(errors="surrogateescape")).digest()
+        return self.synthesiser(clear, np.random.default_rng(int.from_bytes(seed))), clear
+
+    def draw(self, sample: Sample, size: int, rng: np.random.Generator) -> dict[str, Image]:
+        """The weather goes on after the crop, so streaks and flakes keep their size in pixels at any zoom."""
+        photo = self._photo(sample.lq)
+        height, width = photo.shape[:2]
+        side = size
+        if rng.random() < self.zoom_out and min(height, width) > size:
+            side = int(rng.integers(size, min(height, width), endpoint=True))
+        clear = _shrunk(crop(photo, *random_corner(height, width, side, rng), side), size)
+        if self.colour_jitter:
+            clear = _jittered(clear, self.colour_jitter, rng)
+        return {"lq": self.synthesiser(clear, rng), "gt": clear}
+
+    def _photo(self, path: Path) -> Image:
+        if path in self._decoded:
+            return self._decoded[path]
+        photo = read_image(path)
+        if len(self._decoded) < _CACHED_PHOTOS and photo.size <= 3 * _CACHED_PIXELS:
+            self._decoded[path] = photo
+        return photo
+
+
+def _shrunk(square: Image, size: int) -> Image:
+    """Area averaging is quick only by whole factors, so the fraction is taken first, bilinearly."""
+    multiple = size * round(len(square) / size)
+    return cv2.resize(cv2.resize(square, (multiple, multiple)), (size, size), interpolation=cv2.INTER_AREA)
+
+
+def _jittered(image: Image, spread: float, rng: np.random.Generator) -> Image:
+    exposure, gamma, saturation = np.exp(spread * rng.standard_normal(3) * (0.7, 1, 2))
+    balance = np.exp(spread / 4 * rng.standard_normal(3))
+    mixing = exposure * balance[:, None] * (saturation * np.eye(3) + (1 - saturation) / 3)
+    curve = np.round(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)
+    return cv2.transform(cv2.LUT(image, curve), mixing)

@@ -1,0 +1,5 @@
+"""Synthetic haze, rain and snow on clear photos."""
+
+from wresvlm.data.weather.synthesiser import Synthesiser
+
+__all__ = ["Synthesiser"]

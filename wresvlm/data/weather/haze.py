@@ -1,0 +1,43 @@
+"""Haze by the scattering model, I = J t + A (1 - t)."""
+
+from typing import Annotated
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from wresvlm.core.schema import Section
+from wresvlm.data.weather.fields import Floats, in_colour, plausible_depth, resized, smooth_noise
+from wresvlm.data.weather.ranges import Range, Share
+
+Thickness = Annotated[float, Field(ge=0, le=10)]
+
+
+class Haze(Section):
+    thickness: Range[Thickness] = (0.15, 1.5)  # -log t at the scene's middle distance
+    relief: Range[Share] = (0.05, 0.6)  # spread of log thickness from near to far; 0 is a flat veil
+    airlight: Range[Share] = (0.5, 1.0)  # the bright end is the likelier
+    natural: Share = 0.5  # how often the next three apply; the rest is grey and even, as in the benchmarks
+    tint: Share = 0.05  # spread of the airlight's channels
+    patchiness: Share = 0.25  # spread of log thickness between banks of fog; the airlight varies a quarter as much
+    glow: Share = 0.3  # the most of the scene's light that arrives blurred
+
+    def __call__(self, picture: Floats, rng: np.random.Generator, thickness: float) -> Floats:
+        log_depth = rng.uniform(*self.relief) * plausible_depth(picture, rng)
+        darkest, brightest = self.airlight
+        airlight = np.full((3, 3, 3), brightest - (brightest - darkest) * rng.random() ** 1.7, np.float32)
+        if rng.random() < self.natural:
+            log_depth += rng.uniform(0, self.patchiness) * smooth_noise(picture.shape, int(rng.integers(3, 9)), rng)
+            airlight *= 1 + rng.uniform(0, self.patchiness / 4) * rng.standard_normal((3, 3, 1))
+            airlight *= 1 + self.tint * rng.standard_normal(3)
+            picture = _with_glow(picture, rng.uniform(0, self.glow) * min(thickness, 1), rng)
+        transmission = in_colour(np.exp(-thickness * np.exp(log_depth)))
+        airlight = resized(airlight.clip(0, 1), picture.shape)
+        return airlight + (picture - airlight) * transmission
+
+
+def _with_glow(picture: Floats, amount: float, rng: np.random.Generator) -> Floats:
+    """Forward scattering. It is summed in linear light, so that lamps and sky bleed into the dark."""
+    light = picture * picture
+    halo = cv2.GaussianBlur(resized(light, (32, 32), cv2.INTER_AREA), (0, 0), rng.uniform(0.6, 2))
+    return picture + amount * (resized(np.sqrt(halo), picture.shape) - picture)

@@ -1,0 +1,65 @@
+"""Which weather a photo gets, and in what order its parts are laid on."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, model_validator
+
+from wresvlm.core.schema import Section
+from wresvlm.data.images import Image
+from wresvlm.data.weather.camera import Camera, to_pixels
+from wresvlm.data.weather.haze import Haze
+from wresvlm.data.weather.particles import Rain, Snow
+from wresvlm.data.weather.ranges import Share, upper_half
+
+
+class Synthesiser(Section):
+    """Adds weather to 8-bit RGB images of any size. All randomness comes from the generator that is passed."""
+
+    # Relative shares of the photos.
+    haze: NonNegativeFloat = 0.35
+    rain: NonNegativeFloat = 0.3
+    snow: NonNegativeFloat = 0.2
+    clear: NonNegativeFloat = 0.15
+
+    veiled: Share = 0.4  # how often rain or snow comes with haze
+    sleet: Share = 0.05  # how often it comes with the other of the two, unless that one's share is 0
+
+    haze_opt: Haze = Haze()
+    rain_opt: Rain = Rain()
+    snow_opt: Snow = Snow()
+    camera_opt: Camera = Camera()
+
+    @model_validator(mode="after")
+    def _has_a_share(self) -> Self:
+        if not self.haze + self.rain + self.snow + self.clear:
+            raise ValueError("haze, rain, snow and clear are all 0; give one of them a share")
+        return self
+
+    def __call__(self, image: Image, rng: np.random.Generator) -> Image:
+        """A random weather, through a camera. A photo that stays clear comes back untouched."""
+        shares = np.array([self.haze, self.rain, self.snow, self.clear])
+        kind = ("haze", "rain", "snow", "clear")[rng.choice(4, p=shares / shares.sum())]
+        if kind == "clear":
+            return image.copy()
+        picture = image * np.float32(1 / 255)
+        if kind == "haze":
+            return self.camera_opt(self.haze_opt(picture, rng, rng.uniform(*self.haze_opt.thickness)), rng)
+
+        falling = [self.rain_opt, self.snow_opt][:: 1 if kind == "rain" else -1]
+        if rng.random() < self.veiled:
+            picture = self.haze_opt(picture, rng, rng.uniform(*falling[0].veil))
+        picture = falling[0](picture, rng)
+        if self.rain and self.snow and rng.random() < self.sleet:
+            picture = falling[1](picture, rng)
+        return self.camera_opt(picture, rng)
+
+    def add(self, kind: Literal["haze", "rain", "snow"], image: Image, rng: np.random.Generator) -> Image:
+        """That one weather, from the strong half of its ranges, whatever its share. No noise and no JPEG."""
+        picture = image * np.float32(1 / 255)
+        if kind == "haze":
+            thin, thick = self.haze_opt.thickness
+            return to_pixels(self.haze_opt(picture, rng, rng.uniform((thin + thick) / 2, thick)))
+        style = self.rain_opt if kind == "rain" else self.snow_opt
+        strong = style.model_copy(update={"coverage": upper_half(style.coverage), "opacity": upper_half(style.opacity)})
+        return to_pixels(strong(picture, rng))
