@@ -7,6 +7,12 @@ from torch import nn
 from torch.nn import functional
 
 
+def resize(images: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    if images.shape[-2:] == tuple(size):
+        return images
+    return functional.interpolate(images, tuple(size), mode="bicubic", antialias=True)
+
+
 class Preprocess(nn.Module):
     """RGB in 0..1 to an encoder's input. The whole image is resized: a crop would leave pixels without a gradient."""
 
@@ -18,10 +24,8 @@ class Preprocess(nn.Module):
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(3, 1, 1))
 
-    def forward(self, images: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
-        images = images.to(self.mean)
-        if images.shape[-2:] != size:
-            images = functional.interpolate(images, size, mode="bicubic", antialias=True)
+    def forward(self, images: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+        images = resize(images.to(self.mean), size)
         # One memory layout, because the kernels of each round in their own way.
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 

@@ -25,7 +25,7 @@ def locate(model: str) -> str:
     return str(Path(model).expanduser()) if model.startswith("~") else model
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
@@ -45,7 +45,7 @@ def _fetch(model: str, name: str) -> Path:
     except Exception as error:  # the hub's and its HTTP client's errors have no base in common
         raise UserError(
             f"the model '{model}' is not a folder, is not in the Hugging Face cache and cannot be downloaded "
-            f"({_first_line(error)}). Check the name and the connection, run `hf auth login` if the model is gated, "
+            f"({first_line(error)}). Check the name and the connection, run `hf auth login` if the model is gated, "
             "set HF_ENDPOINT to a mirror, or name a folder that holds a copy"
         ) from error
 
@@ -59,13 +59,23 @@ def require(model: str, config: str = "config.json") -> str:
     return fingerprint({path.name: file_identity(path) for path in files})
 
 
+def _setting(model: str, file: str, key: str) -> Any:
+    path = _fetch(model, file)
+    try:
+        return json.loads(path.read_bytes())[key]
+    except (ValueError, KeyError) as error:
+        raise UserError(f"{path} is not a transformers configuration that gives '{key}'") from error
+
+
+def pixel_statistics(model: str) -> tuple[list[float], list[float]]:
+    """The mean and standard deviation by which the model's images are normalised."""
+    mean, std = (_setting(model, "preprocessor_config.json", key) for key in ("image_mean", "image_std"))
+    return mean, std
+
+
 def model_type(model: str) -> str:
     """transformers' name for the architecture, found without the seconds that importing it takes."""
-    path = _fetch(model, "config.json")
-    try:
-        return str(json.loads(path.read_bytes())["model_type"])
-    except (ValueError, KeyError) as error:
-        raise UserError(f"{path} is not the configuration of a transformers model") from error
+    return str(_setting(model, "config.json", "model_type"))
 
 
 @contextmanager
@@ -83,7 +93,7 @@ def loading(model: str) -> Iterator[None]:
             yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
-            f"cannot load the model '{model}': {_first_line(error)} "
+            f"cannot load the model '{model}': {first_line(error)} "
             "Check that it is of the right kind and that its download is complete"
         ) from error
     finally:

@@ -1,0 +1,35 @@
+"""Rating by a no-reference quality metric, as in the paper's Fig. 9."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from wresvlm.core.errors import UserError
+from wresvlm.core.registry import RATERS
+from wresvlm.data.images import Image
+from wresvlm.guidance.raters.base import Rater, RaterContext
+from wresvlm.pretrained.iqa import IqaMetric
+
+
+@RATERS.register
+class PyiqaRater(Rater):
+    """Any of pyiqa's no-reference metrics, negated if lower is better. `options` go to `pyiqa.create_metric`."""
+
+    def __init__(self, context: RaterContext, /, metric: str = "musiq", options: dict[str, Any] | None = None) -> None:
+        self._device = context.device
+        self._metric = IqaMetric(metric, **(options or {}))
+        if self._metric.needs_reference:
+            raise UserError(f"pyiqa's '{metric}' needs a ground truth; a rater takes a no-reference metric")
+        # pyiqa cannot say whether it can get the weights except by loading them.
+        with self.loaded():
+            self.name = metric
+            self.identity = ["PyiqaRater", metric, options, version("pyiqa")]
+
+    def load(self) -> None:
+        self._metric.load(self._device)
+
+    def unload(self) -> None:
+        self._metric.unload()
+
+    def score(self, images: Sequence[Image]) -> list[float]:
+        return [-score if self._metric.lower_better else score for score in self._metric.score(images)]

@@ -1,0 +1,51 @@
+"""Rating by an image-text model and written prompts."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from wresvlm.core.registry import RATERS
+from wresvlm.data.images import Image
+from wresvlm.guidance.embeddings import encoder_identity
+from wresvlm.guidance.prompts import WRITTEN_PROMPTS
+from wresvlm.guidance.raters.base import Rater, RaterContext
+from wresvlm.pretrained.image_text import SMALL_MODEL, ImageTextOptions
+
+Prompts = Annotated[tuple[str, ...], Field(min_length=1)]
+
+_CLEAR, *_WEATHER = WRITTEN_PROMPTS.values()
+
+
+@RATERS.register
+class PromptRater(Rater):
+    """The log-odds of the `good` prompts against the `bad` ones. A probability would saturate, and tie."""
+
+    def __init__(
+        self,
+        context: RaterContext,
+        /,
+        model: str = SMALL_MODEL,
+        pretrained: str | None = None,
+        good: Prompts = (_CLEAR,),
+        bad: Prompts = tuple(_WEATHER),
+    ) -> None:
+        self._context, self._good, self._bad = context, good, bad
+        self._options = ImageTextOptions(model=model, pretrained=pretrained)
+        self.name = f"prompts:{self._options.short_name}"
+        self.identity = ["PromptRater", encoder_identity(self._options, context), good, bad]
+
+    def load(self) -> None:
+        self._encoder = self._options.load(self._context.device, self._context.precision)
+        self._texts = self._encoder.embed_texts([*self._good, *self._bad]).cpu().double()
+
+    def unload(self) -> None:
+        del self._encoder
+
+    def score(self, images: Sequence[Image]) -> list[float]:
+        if not images:
+            return []
+        # In float64, which a caller's autocast leaves alone.
+        logits = self._encoder.logit_scale * self._encoder.embed_photos(images).cpu().double() @ self._texts.T
+        good, bad = logits.split([len(self._good), len(self._bad)], dim=1)
+        return (good.logsumexp(dim=1) - bad.logsumexp(dim=1)).tolist()
