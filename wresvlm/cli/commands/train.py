@@ -1,0 +1,19 @@
+import argparse
+
+from wresvlm.cli.arguments import Subcommands, add_command
+
+
+def train(arguments: argparse.Namespace) -> None:
+    """Train a network, running any preparation that is missing."""
+    from wresvlm.engine import loop
+    from wresvlm.engine.setup import read_train_options
+
+    loop.train(read_train_options(arguments.opt, arguments.force_yml), arguments.auto_resume)
+
+
+def add_commands(subcommands: Subcommands) -> None:
+    parser = add_command(subcommands, "train", train, option_file=True)
+    parser.add_argument("--auto_resume", action="store_true", help="continue from the newest state, if there is one")
+    # BasicSR's users type these. The launcher's environment already says the same.
+    parser.add_argument("--launcher", choices=["none", "pytorch"], help=argparse.SUPPRESS)
+    parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)

@@ -1,0 +1,74 @@
+"""A phase's batches, read ahead of the training by worker processes."""
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import cv2
+import torch
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from wresvlm.core import ranks
+from wresvlm.core.errors import UserError
+from wresvlm.data.images import to_unit
+from wresvlm.data.sampling import Stream
+from wresvlm.models.base import Batch, Method, Phase
+
+
+class _Requests(Dataset[Any]):
+    """Maps the first position in each stream to a batch."""
+
+    def __init__(self, streams: dict[str, Stream]) -> None:
+        self.streams = streams
+
+    def __getitem__(self, starts: dict[str, int]) -> Batch | UserError:
+        try:
+            return {name: self._collect(self.streams[name], start) for name, start in starts.items()}
+        except UserError as error:  # raised here, it would reach the user inside the worker's traceback
+            return error
+
+    @staticmethod
+    def _collect(stream: Stream, start: int) -> Any:
+        return default_collate([stream[start + offset] for offset in range(stream.batching.batch_size_per_gpu)])
+
+
+def _start_worker(_: int) -> None:
+    cv2.setNumThreads(0)
+    if os.name == "posix":
+        os.setpgrp()  # Ctrl-C must reach the trainer alone, which saves and then stops its workers
+
+
+def batches(
+    method: Method, phase: Phase, first_step: int, steps_before: int, accumulation: int
+) -> Generator[Batch, None, None]:
+    """`accumulation` batches for each step from `first_step` on. `steps_before` the phase keeps phases' data apart."""
+
+    def start(name: str, number: int, part: int) -> int:
+        turn = ((steps_before + number) * accumulation + part) * ranks.count() + ranks.index()
+        return turn * method.streams[name].batching.batch_size_per_gpu
+
+    requests = (
+        {name: start(name, number, part) for name, number in method.draws(phase, step).items()}
+        for step in range(first_step, phase.steps)
+        for part in range(accumulation)
+    )
+    device = method.run.device
+    wanted = max(stream.batching.num_worker_per_gpu for stream in method.streams.values())
+    loader = DataLoader(
+        _Requests(method.streams),
+        batch_size=None,
+        sampler=requests,
+        num_workers=min(wanted, os.cpu_count() or 1),
+        worker_init_fn=_start_worker,
+        pin_memory=device.type == "cuda",
+    )
+    for batch in loader:
+        if isinstance(batch, UserError):
+            raise batch
+        yield {
+            name: {
+                key: to_unit(value.to(device, non_blocking=True)) if value.dtype == torch.uint8 else value
+                for key, value in fields.items()
+            }
+            for name, fields in batch.items()
+        }

@@ -1,0 +1,153 @@
+"""One update: gradients from the method's losses, averaged over ranks, into the optimisers and the EMA."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from wresvlm.core import ranks
+from wresvlm.core.hardware import autocast, compute_dtype
+from wresvlm.models.base import Batch, Method, Phase
+from wresvlm.models.optimizers import OPTIMIZERS
+from wresvlm.models.options import TrainOptions
+from wresvlm.models.schedules import learning_rate
+
+
+class Outcome(NamedTuple):
+    """The same on every rank."""
+
+    figures: dict[str, float]  # the method's losses and other figures, averaged over ranks
+    not_finite: list[str]  # if any, the step was skipped
+    stop: bool
+
+
+def _average_over_ranks(tensors: list[Tensor]) -> None:
+    """In one message. Unlike DistributedDataParallel, this allows frozen parts, alternating branches and several
+    forward passes, and always adds in the same order, which an exact resume needs."""
+    if ranks.count() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(flat)
+        parts = flat.div_(ranks.count()).split([tensor.numel() for tensor in tensors])
+        torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)])
+
+
+def _copy_from_main(tensors: Iterable[Tensor]) -> None:
+    if ranks.count() > 1:
+        for tensor in tensors:
+            dist.broadcast(shared := tensor.detach().contiguous(), 0)
+            tensor.detach().copy_(shared)
+
+
+def _saved_buffers(network: nn.Module) -> list[Tensor]:
+    """Running statistics and the like."""
+    saved = network.state_dict().keys()
+    return [buffer for name, buffer in network.named_buffers() if name in saved]
+
+
+class Updater:
+    def __init__(self, method: Method, options: TrainOptions) -> None:
+        self.method, self.options = method, options.train
+        self.device, self.ema = method.run.device, method.run.net_g_ema
+        self.dtype = compute_dtype(self.device, options.precision)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.parameters = {key: list(network.parameters()) for key, network in method.networks.items()}
+        self.buffers = [buffer for network in method.networks.values() for buffer in _saved_buffers(network)]
+        _copy_from_main([*(each for group in self.parameters.values() for each in group), *self.buffers])
+        if self.ema is not None:
+            self.ema.load_state_dict(method.net_g.state_dict())
+            self.averages = list(self.ema.parameters())
+            self.ema_buffers = _saved_buffers(self.ema)
+        if self.options.compile:
+            method.net_g.compile()
+        self.restart_optimizers()
+        self.rate("g", method.phases[0], 0)  # a faulty schedule is refused now
+
+    def _block(self, key: str) -> dict[str, Any]:
+        return dict(getattr(self.options, f"optim_{key}"))
+
+    def restart_optimizers(self) -> None:
+        self.optimizers = {key: OPTIMIZERS.build(self._block(key), group) for key, group in self.parameters.items()}
+
+    def rate(self, key: str, phase: Phase, step: int) -> float:
+        peak = self._block(key)["lr"]
+        return phase.lr_scale * learning_rate(self.options.scheduler, self.options.warmup_iter, peak, step, phase.steps)
+
+    def _backward(self, parts: list[Batch], phase: Phase, step: int) -> dict[str, Tensor]:
+        means: dict[str, Any] = {}
+        for batch in parts:
+            with autocast(self.device, self.dtype):
+                figures = self.method.losses(batch, phase, step)
+            total = torch.stack([value.float() for name, value in figures.items() if name.startswith("l_")]).sum()
+            self.scaler.scale(total / len(parts)).backward()
+            means |= {name: means.get(name, 0) + value.detach().float() / len(parts) for name, value in figures.items()}
+        return means
+
+    def step(self, parts: list[Batch], phase: Phase, step: int, iteration: int, wish_to_stop: bool = False) -> Outcome:
+        """`step` counts within the phase, from 0; `iteration` across phases, from 1."""
+        buffers_before = [buffer.clone() for buffer in self.buffers]
+        means = self._backward(parts, phase, step)
+        gradients = {
+            key: found
+            for key, group in self.parameters.items()
+            if (found := [each.grad for each in group if each.grad is not None])
+        }
+        shared = torch.stack([*means.values(), torch.full((), float(wish_to_stop), device=self.device)])
+        _average_over_ranks([shared, *(each for group in gradients.values() for each in group)])
+        for key in gradients:
+            self.scaler.unscale_(self.optimizers[key])
+        norms = {key: nn.utils.get_total_norm(group, foreach=True) for key, group in gradients.items()}
+
+        *values, stop, norm = torch.cat([shared, torch.stack(list(norms.values())).sum()[None]]).tolist()
+        figures = dict(zip(means, values, strict=True))
+        not_finite = [name for name, value in figures.items() if name.startswith("l_") and not math.isfinite(value)]
+        if not not_finite and not math.isfinite(norm):
+            not_finite = [f"the gradient of {' + '.join(name for name in figures if name.startswith('l_'))}"]
+
+        if not_finite:
+            for buffer, before in zip(self.buffers, buffers_before, strict=True):
+                buffer.copy_(before)
+        else:
+            for key in gradients:
+                if self.options.clip_grad_norm:
+                    nn.utils.clip_grads_with_norm_(self.parameters[key], self.options.clip_grad_norm, norms[key], True)
+                self.optimizers[key].param_groups[0]["lr"] = self.rate(key, phase, step)
+                self.optimizers[key].step()
+            _copy_from_main(self.buffers)
+            self._update_ema(iteration)
+        self.scaler.update()
+        for optimizer in self.optimizers.values():
+            optimizer.zero_grad()
+        self.method.end_step(iteration, taken=not not_finite)
+        return Outcome(figures, not_finite, stop > 0)
+
+    @torch.no_grad()
+    def _update_ema(self, iteration: int) -> None:
+        if self.ema is None:
+            return
+        # At the full decay from the start, the random first weights would linger for thousands of steps.
+        decay = min(self.options.ema_decay, iteration / (iteration + 9))
+        torch._foreach_lerp_(self.averages, list(self.parameters["g"]), 1 - decay)  # type: ignore[arg-type]
+        for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
+            average.copy_(buffer)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "networks": {key: network.state_dict() for key, network in self.method.networks.items()},
+            "ema": None if self.ema is None else self.ema.state_dict(),
+            "optimizers": {key: optimizer.state_dict()["state"] for key, optimizer in self.optimizers.items()},
+            "scaler": self.scaler.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The optimisers' settings come from the options, not the state, so an edit to them is obeyed."""
+        for key, network in self.method.networks.items():
+            network.load_state_dict(state["networks"][key])
+            optimizer = self.optimizers[key]
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state["optimizers"][key]})
+        if self.ema is not None:
+            self.ema.load_state_dict(state["ema"] or state["networks"]["g"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
