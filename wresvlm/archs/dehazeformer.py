@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wresvlm.archs.base import Network
+from wresvlm.archs.layers import DepthwiseConv, MirrorConv, OutputConv, mirror_pad
 from wresvlm.core.errors import UserError
 from wresvlm.core.registry import NETWORKS
 
@@ -30,10 +31,13 @@ def _start_at(conv: nn.Conv2d, deviation: float, bias: float = 0) -> nn.Conv2d:
     return conv
 
 
-def _block_conv(inputs: int, outputs: int, gain: float, kernel: int = 1, groups: int = 1) -> nn.Conv2d:
-    """Starts at Xavier's deviation times `gain`."""
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, padding_mode="reflect")
-    return _start_at(conv, gain * (2 / ((inputs // groups + outputs) * kernel**2)) ** 0.5)
+def _xavier(conv: nn.Conv2d, gain: float) -> nn.Conv2d:
+    fans = conv.weight[0].numel() + conv.weight[:, 0].numel()
+    return _start_at(conv, gain * (2 / fans) ** 0.5)
+
+
+def _pointwise(inputs: int, outputs: int, gain: float) -> nn.Conv2d:
+    return _xavier(nn.Conv2d(inputs, outputs, 1), gain)
 
 
 class WindowAttention(nn.Module):
@@ -47,26 +51,34 @@ class WindowAttention(nn.Module):
         offsets = places[:, None] - places[None]
         self.register_buffer("offsets", offsets.sign() * offsets.abs().log1p(), persistent=False)
 
-    def forward(self, qkv: Tensor) -> Tensor:
-        batch, _, height, width = qkv.shape
+    def pad(self, x: Tensor) -> Tensor:
+        """To whole windows. The shift is padding too, so nothing is rolled or masked."""
         shift = self.shift
-        qkv = F.pad(qkv, (shift, -(width + shift) % WINDOW, shift, -(height + shift) % WINDOW), mode="reflect")
-        rows, columns = qkv.shape[2] // WINDOW, qkv.shape[3] // WINDOW
-        qkv = qkv.reshape(batch, 3, self.heads, -1, rows, WINDOW, columns, WINDOW).permute(1, 0, 4, 6, 2, 5, 7, 3)
-        query, key, value = qkv.reshape(3, batch * rows * columns, self.heads, WINDOW**2, -1)
-        logits = (query * query.shape[-1] ** -0.5) @ key.transpose(-2, -1)
-        attended = (logits + self.position_bias(self.offsets).permute(2, 0, 1)).softmax(-1) @ value
-        attended = attended.reshape(batch, rows, columns, self.heads, WINDOW, WINDOW, -1).permute(0, 3, 6, 1, 4, 2, 5)
-        attended = attended.reshape(batch, -1, rows * WINDOW, columns * WINDOW)
-        return attended[:, :, shift : shift + height, shift : shift + width]
+        return mirror_pad(x, shift, -(x.shape[3] + shift) % WINDOW, shift, -(x.shape[2] + shift) % WINDOW)
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """The query, already scaled, and the key come padded. On the CPU in bfloat16, these three steps are several
+        times as fast as scaled_dot_product_attention."""
+        batch, channels, height, width = value.shape
+        rows, columns = key.shape[2] // WINDOW, key.shape[3] // WINDOW
+        grid = (batch, rows, WINDOW, columns, WINDOW, self.heads, channels // self.heads)
+        query, key, value = (
+            each.permute(0, 2, 3, 1).reshape(grid).permute(0, 1, 3, 5, 2, 4, 6).flatten(4, 5)
+            for each in (query, key, self.pad(value))
+        )
+        logits = query @ key.transpose(-2, -1)
+        logits = logits + self.position_bias(self.offsets).permute(2, 0, 1).contiguous()
+        attended = (logits.softmax(-1) @ value).unflatten(4, (WINDOW, WINDOW)).permute(0, 1, 4, 2, 5, 3, 6)
+        attended = attended.reshape(batch, rows * WINDOW, columns * WINDOW, channels)
+        return attended.narrow(1, self.shift, height).narrow(2, self.shift, width).permute(0, 3, 1, 2)
 
 
 class ConvMixer(nn.Module):
     def __init__(self, width: int, gain: float) -> None:
         super().__init__()
-        self.value = _block_conv(width, width, gain)
-        self.depthwise = _block_conv(width, width, gain, kernel=5, groups=width)
-        self.project = _block_conv(width, width, gain)
+        self.value = _pointwise(width, width, gain)
+        self.depthwise = _xavier(DepthwiseConv(width, 5), gain)
+        self.project = _pointwise(width, width, gain)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.project(self.depthwise(self.value(x)))
@@ -81,23 +93,35 @@ class AttentionMixer(ConvMixer):
         self.norm_bias = nn.Parameter(torch.zeros(1, width, 1, 1))
         self.rescale = _start_at(nn.Conv2d(1, width, 1), 0.02, bias=1)
         self.rebias = _start_at(nn.Conv2d(1, width, 1), 0.02)
-        self.query_key = _block_conv(width, 2 * width, gain=1)
+        self.query_key = _pointwise(width, 2 * width, gain=1)
         self.attention = WindowAttention(heads, shift)
 
     def forward(self, x: Tensor) -> Tensor:
+        # The small factors take the feature's precision, or else all that follows them would become float32.
         mean = x.mean((1, 2, 3), keepdim=True)
-        deviation = ((x - mean).square().mean((1, 2, 3), keepdim=True) + 1e-5).sqrt()
-        x = (x - mean) / deviation * self.norm_weight + self.norm_bias
+        x = x - mean
+        deviation = (x.square().mean((1, 2, 3), keepdim=True).float() + 1e-5).sqrt()
+        x = x * (self.norm_weight / deviation).to(x.dtype) + self.norm_bias.to(x.dtype)
         value = self.value(x)
-        attended = self.attention(torch.cat([self.query_key(x), value], dim=1))
-        return self.project(self.depthwise(value) + attended) * self.rescale(deviation) + self.rebias(mean)
+        attended = self.attention(*self._query_and_key(self.attention.pad(x)), value)
+        mixed = self.project(self.depthwise(value) + attended)
+        return mixed * self.rescale(deviation.to(x.dtype)) + self.rebias(mean)
+
+    def _query_and_key(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Splitting and scaling the weights spares doing so to the features."""
+        assert self.query_key.bias is not None
+        weights, biases = self.query_key.weight.chunk(2), self.query_key.bias.chunk(2)
+        scale = (len(weights[0]) // self.attention.heads) ** -0.5
+        return F.conv2d(x, weights[0] * scale, biases[0] * scale), F.conv2d(x, weights[1], biases[1])
 
 
 class Block(nn.Module):
     def __init__(self, mixer: nn.Module, width: int, hidden: int, gain: float) -> None:
         super().__init__()
         self.mixer = mixer
-        self.mlp = nn.Sequential(_block_conv(width, hidden, gain), nn.ReLU(), _block_conv(hidden, width, gain))
+        self.mlp = nn.Sequential(
+            _pointwise(width, hidden, gain), nn.ReLU(inplace=True), _pointwise(hidden, width, gain)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.mixer(x)
@@ -173,11 +197,11 @@ class DehazeFormer(Network):
         gain = (8 * sum(depths)) ** -0.25
         self.stage_widths = (full, half, quarter, half, full)
         stages = zip(self.stage_widths, depths, (*attending, 0, 0), (*_HEADS, 0, 0), _MLP_RATIOS, strict=True)
-        self.stem = nn.Conv2d(3, full, 3, padding=1, padding_mode="reflect")
+        self.stem = MirrorConv(3, full)
         self.stages = nn.ModuleList(_stage(*stage, gain) for stage in stages)
         self.downs = nn.ModuleList([nn.Conv2d(full, half, 2, 2), nn.Conv2d(half, quarter, 2, 2)])
         self.fusions = nn.ModuleList([SkipFusion(half, full), SkipFusion(quarter, half)])
-        self.head = nn.Conv2d(full, 4, 3, padding=1, padding_mode="reflect")
+        self.head = OutputConv(full, 4)
 
     def trunk(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The restored image, and the features of the third and of the last stage."""

@@ -8,22 +8,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wresvlm.archs.base import Network
+from wresvlm.archs.layers import MirrorConv, OutputConv, PReLU, TransposedConv
 from wresvlm.core.registry import NETWORKS
-
-
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, padding_mode="reflect")
 
 
 class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv1 = _conv(width, width)
-        self.act = nn.PReLU()
-        self.conv2 = _conv(width, width)
+        self.conv1 = MirrorConv(width, width)
+        self.act = PReLU()
+        self.conv2 = MirrorConv(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv2(self.act(self.conv1(x))) * 0.1 + x
+        return x.add(self.conv2(self.act(self.conv1(x))), alpha=0.1)
 
 
 def _group(width: int, blocks: int) -> nn.Sequential:
@@ -35,8 +32,8 @@ class Step(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.conv = (nn.Conv2d if outputs > inputs else nn.ConvTranspose2d)(inputs, outputs, 4, 2, 1)
-        self.act = nn.PReLU()
+        self.conv = (nn.Conv2d if outputs > inputs else TransposedConv)(inputs, outputs, 4, 2, 1)
+        self.act = PReLU()
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.conv(x))
@@ -68,7 +65,7 @@ class EncoderLevel(nn.Module):
     def __init__(self, widths: Sequence[int], level: int, blocks: int) -> None:
         super().__init__()
         self.group = _group(widths[level], blocks)
-        self.down = _conv(widths[level], widths[level + 1], stride=2)
+        self.down = MirrorConv(widths[level], widths[level + 1], stride=2)
         self.fusion = Fusion(widths[level + 1 :: -1])
 
     def forward(self, remembered: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -80,7 +77,7 @@ class EncoderLevel(nn.Module):
 class DecoderLevel(nn.Module):
     def __init__(self, widths: Sequence[int], level: int, blocks: int) -> None:
         super().__init__()
-        self.up = nn.ConvTranspose2d(widths[level + 1], widths[level], 3, 2)
+        self.up = TransposedConv(widths[level + 1], widths[level], 3, 2)
         self.group = _group(widths[level], blocks)
         self.fusion = Fusion(widths[level:])
 
@@ -130,11 +127,11 @@ class MSBDN(Network):
         widths = [width << level for level in range(levels)]
         self.size_multiple = 1 << (levels - 1)
         self.min_size = max(2 * self.size_multiple, 6)  # a reflection must be shorter than the side it mirrors
-        self.stem = _conv(3, width, 11)
+        self.stem = MirrorConv(3, width, 11)
         self.encoder = nn.ModuleList(EncoderLevel(widths, level, blocks) for level in range(levels - 1))
         self.bottleneck = _group(widths[-1], bottleneck_blocks)
         self.decoder = nn.ModuleList(DecoderLevel(widths, level, blocks) for level in range(levels - 1))
-        self.head = _conv(width, 3)
+        self.head = OutputConv(width, 3)
 
     def restore(self, x: Tensor) -> Tensor:
         encoded, skips = [self.stem(x)], []

@@ -5,12 +5,9 @@ import math
 from torch import Tensor, nn
 
 from wresvlm.archs.dehazeformer import DehazeFormer, Depths, EncoderCounts, Variant, Widths
+from wresvlm.archs.layers import MirrorConv
 from wresvlm.core.errors import UserError
 from wresvlm.core.registry import NETWORKS
-
-
-def _conv(inputs: int, outputs: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="reflect")
 
 
 class ResidualBlock(nn.Module):
@@ -18,7 +15,7 @@ class ResidualBlock(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(_conv(width, width), nn.ReLU(), _conv(width, width))
+        self.body = nn.Sequential(MirrorConv(width, width), nn.ReLU(), MirrorConv(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.body(x) + x
@@ -30,10 +27,10 @@ class UncertaintyBlock(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        last = _conv(width, 3)
+        last = MirrorConv(width, 3)
         assert last.bias is not None
         nn.init.constant_(last.bias, math.log(12))  # about an untrained network's theta, so Eq. 6 starts calmly
-        self.body = nn.Sequential(_conv(width, width), nn.ELU(), _conv(width, width), nn.ELU(), last)
+        self.body = nn.Sequential(MirrorConv(width, width), nn.ELU(), MirrorConv(width, width), nn.ELU(), last)
 
     def forward(self, feature: Tensor) -> Tensor:
         return nn.functional.elu(self.body(feature).float()) - math.log(255)
