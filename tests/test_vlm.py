@@ -1,0 +1,143 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import hazy, scene
+from tests.tiny_language import tiny_language_model, tiny_vlm
+from wresvlm.core.cache import Cache
+from wresvlm.core.errors import UserError
+from wresvlm.core.registry import RATERS
+from wresvlm.guidance.raters import RaterContext
+from wresvlm.guidance.raters.generative import AUTHORS_QUESTION, AUTHORS_WORDS
+from wresvlm.pretrained.language_model import LanguageModel, LanguageModelOptions
+from wresvlm.pretrained.vlm import VLM, Prompter, VLMOptions
+
+CPU = torch.device("cpu")
+SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+IMAGES = [scene(0), hazy(scene(0)), scene(1, 20, 90), scene(2, 3, 9), scene(3, 1, 1)]
+
+
+@pytest.fixture(scope="module", params=["llava", "llava_next", "internvl"])
+def any_family(request, tmp_path_factory):
+    return tiny_vlm(tmp_path_factory.mktemp(request.param), request.param)
+
+
+@pytest.fixture(scope="module")
+def llava(tmp_path_factory):
+    return tiny_vlm(tmp_path_factory.mktemp("llava"))
+
+
+def rater(model, precision="fp32", **options):
+    context = RaterContext(CPU, Cache(None), precision)
+    return RATERS.build({"type": "GenerativeRater", "model": model, **options}, context)
+
+
+def scores(model, images=IMAGES, **options):
+    with rater(model, **options).loaded() as loaded:
+        return loaded.score(images)
+
+
+@pytest.mark.parametrize("tiles", [False, True])
+def test_scores_are_equation_1_of_the_full_logits_of_each_image_alone(any_family, tiles):
+    vlm = VLM(VLMOptions(model=any_family, tiles=tiles), CPU, "fp32")
+    prompt = vlm.prompter.prompt(AUTHORS_QUESTION)
+    tokens = vlm.prompter.word_tokens(prompt, ["bad", "poor", "fair", "good", "excellent"])
+    expected = []
+    for image in IMAGES:
+        chances = vlm.network(**vlm.inputs([image], prompt)).logits[0, -1].softmax(0).numpy()
+        expected.append(np.average([1, 2, 3, 4, 5], weights=[chances[word].sum() for word in tokens]))
+    assert scores(any_family, tiles=tiles, batch_size=4) == pytest.approx(expected, abs=1e-4)
+    assert np.diff(sorted(expected)).min() > 2e-4
+
+
+def test_bfloat16_stays_near_float32_and_the_head_is_not_rounded(any_family):
+    assert scores(any_family, precision="bf16") == pytest.approx(scores(any_family), abs=0.1)
+    vlm = VLM(VLMOptions(model=any_family), CPU, "bf16")
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = vlm.word_logits(IMAGES, vlm.prompter.prompt("Rate"), [[300], [301]])
+    assert not torch.equal(logits, logits.bfloat16().float())
+
+
+def test_answers_depend_on_neither_the_batch_nor_an_earlier_rating(any_family):
+    vlm = VLM(VLMOptions(model=any_family), CPU, "fp32")
+    prompt = vlm.prompter.prompt("Describe")
+    alone = [vlm.answer([image], prompt, 6)[0] for image in IMAGES]
+    vlm.word_logits(IMAGES, prompt, [[300], [301]])
+    assert vlm.answer(IMAGES, prompt, 6) == alone
+    assert all(len(answer.split()) == 6 for answer in alone)
+
+
+@pytest.mark.parametrize(("family", "tiles"), [("llava_next", 2), ("internvl", 1), ("smol", 1)])
+def test_an_image_is_one_tile_unless_more_are_asked_for(tmp_path, family, tiles):
+    model = SMOL if family == "smol" else tiny_vlm(tmp_path, family)
+
+    def count(**options):
+        prompter = Prompter(VLMOptions(model=model, **options))
+        return prompter.inputs([scene(0)], prompter.prompt("Rate"))["pixel_values"].shape[:-3].numel()
+
+    assert count() == tiles < count(tiles=True)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantised_scores_are_near_but_not_equal(llava, bits):
+    pytest.importorskip("bitsandbytes")
+    full, quantised = scores(llava), scores(llava, bits=bits)
+    assert quantised != full
+    assert quantised == pytest.approx(full, abs=0.5)
+
+
+def test_spellings_are_gathered_and_a_shared_start_counts_for_neither_word():
+    prompter = Prompter(VLMOptions(model=SMOL))
+    prompt = prompter.prompt("How is it?", "It is")
+    assert prompt.endswith("Assistant: It is")
+    good, sunny, snowy = prompter.word_tokens(prompt, ["good", "sunny", "snowy"])
+    assert {prompter.tokenizer.decode([token]) for token in good} == {"good", " good", "Good", " Good"}
+    assert not set(sunny) & set(snowy)
+
+
+def test_what_cannot_work_is_refused_when_the_rater_is_built(llava, tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="'very good' and 'very bad' begin with the same token"):
+        rater(llava, words={"very good": 5, "very bad": 1})
+    with pytest.raises(UserError, match="no token that begins the word ''"):
+        rater(llava, words={"good": 5, "": 1})
+    with pytest.raises(UserError, match="two different values"):
+        rater(llava, words={"good": 5})
+    with pytest.raises(UserError, match="no model folder"):
+        rater(str(tmp_path / "absent"))
+    with pytest.raises(UserError, match="takes no images"):
+        rater(tiny_language_model(tmp_path))
+    monkeypatch.setitem(sys.modules, "bitsandbytes", None)
+    with pytest.raises(UserError, match="'quantize' extra"):
+        rater(llava, bits=8)
+
+
+def test_identity_follows_what_changes_the_scores(llava):
+    changes = [{"question": "Is it good?"}, {"answer_start": "It is"}, {"tiles": True}, {"precision": "bf16"}]
+    changes.append({"words": AUTHORS_WORDS | {"bad": 0}})
+    assert all(rater(llava, **change).identity != rater(llava).identity for change in changes)
+    assert rater(llava, batch_size=1).identity == rater(llava).identity
+
+
+def test_the_real_small_model_prefers_a_photo_to_itself_in_fog():
+    from skimage.data import rocket
+
+    question = {"question": "What is the weather like in this image?", "answer_start": "The weather is"}
+    clear, foggy = scores(
+        SMOL, [rocket(), hazy(rocket(), 0.25)], precision="auto", words={"clear": 5, "foggy": 1}, **question
+    )
+    assert clear > foggy + 0.5
+
+
+def test_sharing_the_examples_changes_no_answer(tmp_path):
+    model = LanguageModel(LanguageModelOptions(model=tiny_language_model(tmp_path)), CPU, "fp32")
+    examples, texts = [("a foggy road", "a clear road")], ["rain", "a bus on a hill in snow", "a boat"]
+    plain = []
+    for text in texts:
+        prompt = torch.tensor([model.prompt("Rewrite.", examples, text)])
+        answer = model.network.generate(prompt, max_new_tokens=8)[0, prompt.shape[1] :]
+        plain.append(model.tokenizer.decode(answer).strip())
+    assert model.answer("Rewrite.", examples, texts, 8) == plain
+    assert model.answer("Rewrite.", examples, texts[:1], 8) == plain[:1]
+    assert len(set(plain)) > 1

@@ -1,0 +1,54 @@
+"""Who describes and rewrites, and what they are asked."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from wresvlm.core.files import fingerprint
+from wresvlm.core.schema import Section
+from wresvlm.guidance.descriptions.checks import Pair, fault
+from wresvlm.pretrained.language_model import LanguageModelOptions
+from wresvlm.pretrained.vlm import VLMOptions
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Example(Section):
+    negative: str
+    positive: str
+
+    @model_validator(mode="after")
+    def _teaches_what_is_checked(self) -> Self:
+        if problem := fault(Pair(self.negative, self.positive)):
+            raise ValueError(f"a rewrite like this example would be rejected: {problem}")
+        return self
+
+
+_EXAMPLES = [
+    ("A bus on a bridge in thick fog.", "A bus on a bridge in clear weather."),
+    ("Two cyclists riding past a shop in the rain.", "Two cyclists riding past a shop in clear weather."),
+    ("A foggy street with a van and tall trees.", "A clear street with a van and tall trees."),
+    ("A dog on a snowy path in heavy snowfall.", "A dog on a snowy path in clear weather."),
+    ("A man with an umbrella on a rainy day.", "A man with an umbrella on a clear day."),
+    ("A harbour with boats and a hazy sky.", "A harbour with boats and a clear sky."),
+]
+
+
+class DescriptionOptions(Section):
+    describer: VLMOptions = VLMOptions(model="HuggingFaceTB/SmolVLM-256M-Instruct")
+    question: Text = "Describe the scene and its weather in one short sentence."
+    answer_start: str = "A photo of"
+    # Asked only about the views whose first answer holds no scene.
+    scene_question: Text = "Which objects are in this photo? Answer in one short sentence."
+    # With none, every pair is built from the scene and a weather clause.
+    rewriter: LanguageModelOptions | None = LanguageModelOptions(model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    instruction: Text = "Rewrite each caption for clear weather. Change only the words about the weather."
+    examples: tuple[Example, ...] = tuple(Example(negative=bad, positive=fair) for bad, fair in _EXAMPLES)
+    retries: NonNegativeInt = 1
+    max_tokens: PositiveInt = 28  # of a caption
+    batch_size: PositiveInt = 16
+
+    def require(self) -> str:
+        """The start-up check. The result changes whenever the options or the models' files do."""
+        models = {"describer": self.describer.require(), "rewriter": self.rewriter and self.rewriter.require()}
+        return fingerprint(self.model_dump(exclude={"batch_size"}) | models)

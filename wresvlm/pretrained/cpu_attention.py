@@ -1,0 +1,39 @@
+"""Faster attention for vision towers in bfloat16 on a CPU."""
+
+from typing import Any
+
+import torch
+
+_NAME = "wresvlm_by_head"
+
+
+def _attend_by_head(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    scaling: float | None = None,
+    **options: Any,
+) -> tuple[torch.Tensor, None]:
+    """torch's fused kernel runs at float32's rate here. Plain products do not, and one head's scores fit in cache."""
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    causal = options.get("is_causal", getattr(module, "is_causal", True))
+    if attention_mask is not None or causal or query.shape != key.shape:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, scaling=scaling, **options)
+    query = query * (scaling or query.shape[-1] ** -0.5)
+    images = [
+        torch.stack([(q @ k.T).softmax(-1) @ v for q, k, v in zip(*heads, strict=True)], dim=1)
+        for heads in zip(query, key, value, strict=True)
+    ]
+    return torch.stack(images), None
+
+
+def use_in_vision_tower(network: Any) -> None:
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.masking_utils import sdpa_mask
+
+    AttentionInterface.register(_NAME, _attend_by_head)
+    AttentionMaskInterface.register(_NAME, sdpa_mask)
+    network.set_attn_implementation({"vision_config": _NAME})
