@@ -1,0 +1,99 @@
+"""The files that a test or a comparison leaves."""
+
+import csv
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+from wresvlm.core.console import log
+from wresvlm.core.errors import UserError, listing
+from wresvlm.core.files import spreadsheet_text, write_json, write_text
+from wresvlm.evaluation.report import render_report
+from wresvlm.evaluation.results import FEWEST_FOR_INTERVAL, RESAMPLES, Group, Results
+from wresvlm.evaluation.tables import Table
+
+FORMAT_VERSION = 1
+SUMMARY = "metrics.json"
+FILES = SUMMARY, "scores.csv", "table.md", "table.tex", "report.html"
+
+
+def _protocol(results: Results, setting: dict[str, str]) -> dict[str, Any]:
+    return setting | {
+        "images": "whole, at their own size; results are clamped and rounded to 8 bits before scoring",
+        "means": "a set or a weather is the mean over its images; overall is the plain mean of the weathers",
+        "intervals": f"95% of the difference from {results.baseline}, by a paired bootstrap over images "
+        f"({RESAMPLES} resamples); none for fewer than {FEWEST_FOR_INTERVAL} images",
+        "metrics": {label: results.benchmark.metrics[label].protocol for label in results.records},
+    }
+
+
+def _remarks(results: Results) -> list[str]:
+    return [
+        f"{name}, {row.name}, {label}: {remark}"
+        for name, images in results.benchmark.sets.items()
+        for label, metric in results.benchmark.metrics_for(images).items()
+        for row in results.rows
+        if (remark := metric.details(results.records_of(label, row.name, name)))
+    ]
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    def means(group: Group) -> dict[str, Any]:
+        values = {
+            row.name: {label: each[row.name].value for label, each in group.scores.items()} for row in results.rows
+        }
+        return {"count": group.images} | {
+            row: {label: None if math.isnan(value) else value for label, value in by_label.items()}
+            for row, by_label in values.items()
+        }
+
+    def intervals(group: Group) -> dict[str, Any]:
+        rows = [row.name for row in results.rows if row.name != results.baseline]
+        return {row: {label: results.interval(group, label, row) for label in group.scores} for row in rows}
+
+    summary: dict[str, Any] = {"intervals": {}}
+    for group in results.groups:
+        for place, content in (summary, means(group)), (summary["intervals"], intervals(group)):
+            if group.kind == "overall":
+                place["overall"] = content
+            else:
+                place.setdefault(group.kind, {})[group.name] = content
+    return {"format_version": FORMAT_VERSION, "datasets": {}} | summary
+
+
+def _per_image(results: Results) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["dataset", "image", "method", *map(spreadsheet_text, results.records)])
+    for item in results.items:
+        for row in results.rows:
+            names = map(spreadsheet_text, (str(item.images.name), item.sample.name, row.name))
+            scores = (results.score(label, row.name, item) for label in results.records)
+            writer.writerow([*names, *("" if math.isnan(score) else f"{score:.8g}" for score in scores)])
+    return text.getvalue()
+
+
+def publish(results: Results, folder: Path, setting: dict[str, str], rank_by: str | None, intervals: bool) -> None:
+    """Write the files and print the table. If some images failed, that is raised afterwards."""
+    protocol, remarks = _protocol(results, setting), _remarks(results)
+    entries = [*((key, text) for key, text in protocol.items() if key != "metrics"), *protocol["metrics"].items()]
+    table = Table(results, [*results.gaps, *(f"{key}: {text}" for key, text in entries), *remarks])
+    write_text(folder / "scores.csv", _per_image(results))
+    write_text(folder / "table.md", table.markdown())
+    write_text(folder / "table.tex", table.latex())
+    write_text(folder / "report.html", render_report(folder.name, results, table, entries, remarks, rank_by))
+    problems = {"gaps": results.gaps, "failures": [each.encode(errors="replace").decode() for each in results.failures]}
+    write_json(folder / SUMMARY, _summary(results) | {"protocol": protocol, "remarks": remarks} | problems)
+
+    print(table.text(intervals))
+    if intervals:
+        print(f"Intervals: {protocol['intervals']}.")
+    for label in results.benchmark.metrics:
+        if label not in results.records:
+            log.info(f"{label} was skipped: no set has the ground truth or annotations that it needs")
+    for gap in results.gaps:
+        log.warning(gap)
+    print(f"Report: {folder / 'report.html'}", flush=True)
+    if failures := results.failures:
+        raise UserError(f"{len(failures)} images were left out of the scores:{listing(failures, len(failures))}")

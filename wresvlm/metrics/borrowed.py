@@ -1,0 +1,39 @@
+"""BasicSR's own metrics, NIQE among them, behind our interface."""
+
+import math
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from wresvlm.core.basicsr_bridge import BorrowedMetric
+from wresvlm.data.images import Image, to_tensor
+from wresvlm.metrics.base import Case, Formula, Metric
+
+_NIQE_BLOCK = 96
+
+
+def adopt(borrowed: BorrowedMetric) -> Metric:
+    function, options, needs_truth = borrowed
+    name = function.__name__
+    is_niqe = name == "calculate_niqe"
+
+    def as_expected(image: Image) -> Any:
+        """Its `_pt` functions take RGB tensors in 0..1, and the others BGR arrays."""
+        return to_tensor([image]) if name.endswith("_pt") else np.ascontiguousarray(image[..., ::-1])
+
+    def score(case: Case) -> float:
+        if (
+            is_niqe
+            and math.prod(max(side - 2 * options["crop_border"], 0) // _NIQE_BLOCK for side in case.image.shape[:2]) < 2
+        ):
+            return math.nan  # it takes a covariance over blocks
+        images = [case.image, case.gt] if needs_truth else [case.image]
+        try:
+            return float(function(*(as_expected(image) for image in images if image is not None), **options))
+        except np.linalg.LinAlgError:  # NIQE of an image without texture
+            return math.nan
+
+    settings = ", ".join(f"{key} {value}" for key, value in options.items())
+    protocol = f"{name} of BasicSR {version('basicsr')}; {settings}"
+    return Formula(score, protocol, "lower" if is_niqe else "higher", "gt" if needs_truth else None)
