@@ -6,13 +6,13 @@ from wresvlm.guidance.raters.generative import AUTHORS_QUESTION
 
 # The models can say only these, at random. That is a scene without weather, so every view gets a built pair.
 NOUNS = ["road", "car", "tree", "house", "bridge", "river", "person", "bus", "hill", "field", "boat", "tower"]
-_CORPUS = f"{AUTHORS_QUESTION} user assistant clear sunny rainy foggy hazy snowy blurry yes no {' '.join(NOUNS)}"
+_CORPUS = f"{AUTHORS_QUESTION} user assistant clear sunny rainy foggy hazy snowy blurry very yes no {' '.join(NOUNS)}"
 _TEMPLATE = (
     "{% for turn in messages %}{{ turn.role }}: {% if turn.content is string %}{{ turn.content }}{% else %}"
     "{% for part in turn.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}{% endif %}"
     "{{ '\\n' }}{% endfor %}assistant:"
 )
-_SIZES = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+_SIZES = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 _SIDE, _PATCH = 16, 4
 
 
@@ -36,7 +36,7 @@ def _text_config(tokenizer):
     from transformers import LlamaConfig
 
     tokens = {"pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id, "bos_token_id": None}
-    return LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.3, **_SIZES, **tokens)
+    return LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.15, **_SIZES, **tokens)
 
 
 def _save(folder, network_class, config, tokenizer, preprocessor):
@@ -63,7 +63,7 @@ def tiny_vlm(folder, family="llava"):
 
     tokenizer = _tokenizer()
     model = {"text_config": _text_config(tokenizer), "image_token_id": tokenizer.image_token_id}
-    vision = {"image_size": _SIDE, "patch_size": _PATCH, "initializer_range": 0.3, **_SIZES}
+    vision = {"image_size": _SIDE, "patch_size": _PATCH, "initializer_range": 0.15, **_SIZES}
     square = {"height": _SIDE, "width": _SIDE}
     if family == "internvl":
         network = hf.InternVLForConditionalGeneration

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-# At three characters a token, which is pessimistic, this fits SigLIP's 64 tokens and CLIP's 77.
-MAX_CHARACTERS = 180
+# Even a list of rare words, at 2.3 characters a token, then fits the 64 tokens of SigLIP and the 77 of CLIP.
+MAX_CHARACTERS = 140
 _LEAST_OVERLAP = 0.8
 
 # Snow that lies is scene, and so is a rain jacket: "in the snow" and "a snowy road" name no weather to remove.

@@ -72,7 +72,7 @@ def _trimmed(text: str, longest: int) -> str:
 def tidy(answer: str) -> str:
     """A model's answer as a caption: no preamble or stutter, and short enough for the text encoder."""
     text = _without(_PREAMBLE, answer.strip(' "'))
-    text = re.sub(r"\b((?:\w+ ){1,6}?)\1+", r"\1", text + " ")
+    text = re.sub(r"\b((?:\w+ ){1,6}?)\1+", r"\1", text + " ", flags=re.IGNORECASE)
     text = _trimmed(text.strip(), MAX_CHARACTERS - 1)
     return text and text + "."
 

@@ -43,7 +43,7 @@ class Writer:
     context: RaterContext
 
     def draft(self, views: Sequence[View], earlier: Mapping[str, Sequence[Line]]) -> dict[View, Draft]:
-        """A pair for each view that none of its `earlier` lines has. Only a first pair takes a caption and a rewrite."""
+        """A pair for each view that none of its `earlier` lines has. Only a first pair is asked of the models."""
         unseen = [view for view in views if not earlier[view.key]]
         captions = self._ask(unseen, self.options.question, self.options.answer_start)
         drafts = self._rewrite(
