@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from wresvlm.core.files import fingerprint
 from wresvlm.data.datasets.base import Weather
 from wresvlm.data.images import Image
 from wresvlm.data.sampling import named_rng
@@ -74,6 +75,11 @@ DAMAGES: dict[str, Damage] = {
     "oversaturation": _oversaturation,
     "halos": _halos,
 }
+
+
+def damage_identity() -> str:
+    """For fingerprints: it changes with the synthesiser's defaults."""
+    return fingerprint(Synthesiser())
 
 
 def damaged(view: View, kind: str, *draw: object) -> Image:

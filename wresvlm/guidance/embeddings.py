@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 
@@ -12,8 +11,8 @@ from wresvlm.guidance.raters.base import RaterContext
 from wresvlm.guidance.views import View
 from wresvlm.pretrained.image_text import ImageTextOptions
 
-# Plain values that change whenever the pixels do, and a function that gives the pixels.
-Picture = tuple[Any, Callable[[], Image]]
+# A name that changes whenever the pixels do, and a function that gives the pixels.
+Picture = tuple[str, Callable[[], Image]]
 
 
 def picture_of(view: View) -> Picture:
@@ -26,13 +25,15 @@ def encoder_identity(options: ImageTextOptions, context: RaterContext) -> list[s
 
 def embed(options: ImageTextOptions, pictures: Sequence[Picture], context: RaterContext) -> torch.Tensor:
     """N x D unit vectors on the CPU. Every rank must call this."""
+    readers = dict(pictures)
     vectors = context.cache.map(
         "embedding images",
         encoder_identity(options, context),
-        pictures,
-        identify=lambda picture: picture[0],
+        list(readers),
+        identify=str,
         load=lambda: nullcontext(options.load(context.device, context.precision)),
-        compute=lambda encoder, chunk: encoder.embed_photos([read() for _, read in chunk]).tolist(),
+        compute=lambda encoder, names: encoder.embed_photos([readers[name]() for name in names]).tolist(),
         chunk_size=1,  # so that callers who ask for different images still share those in common
     )
-    return torch.tensor(vectors)
+    by_name = dict(zip(readers, vectors, strict=True))
+    return torch.tensor([by_name[name] for name, _ in pictures])

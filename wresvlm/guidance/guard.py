@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wresvlm.data.images import Image
 
 _SIDE = 64  # streaks and flakes mostly average out at this size, and the scene does not
-_LEAST_AGREEMENT = 0.5
+_LEAST_AGREEMENT = 0.4
 _LEAST_CONTRAST = 0.25  # of the original's
 _MOST_NEWLY_CLIPPED = 0.35
 _MOST_GRAIN = 20  # grey levels beyond what the gain in contrast explains

@@ -36,9 +36,9 @@ WRITTEN_PROMPTS = {
 
 class PromptOptions(Section):
     length: PositiveInt = 16  # tokens in each prompt
-    steps: PositiveInt = 40  # each on all the examples
+    steps: PositiveInt = 30  # each on all the examples
     lr: PositiveFloat = 0.05  # Adam's, as a share of the spread of the starting token embeddings
-    photos_per_class: PositiveInt = 48  # at most; embedding them is most of the cost
+    photos_per_class: PositiveInt = 32  # at most; embedding them is most of the cost
     logit_scale: PositiveFloat = 50.0  # cosines are multiplied by this while learning
     ranking_weight: NonNegativeFloat = 1.0  # of the last round's outputs, from the second round on
 

@@ -1,8 +1,10 @@
 """A rater fitted to the user's own photos: one direction among the image-text model's embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
+import cv2
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -13,19 +15,24 @@ from wresvlm.core.errors import UserError
 from wresvlm.core.files import fingerprint
 from wresvlm.core.registry import RATERS
 from wresvlm.data.images import Image
-from wresvlm.guidance.damage import DAMAGES, WEATHERS, damaged, shuffled
+from wresvlm.guidance.classical import dark_channel_prior
+from wresvlm.guidance.damage import DAMAGES, WEATHERS, damage_identity, damaged, shuffled
 from wresvlm.guidance.embeddings import Picture, embed, encoder_identity, picture_of
 from wresvlm.guidance.raters.base import Rater, RaterContext
 from wresvlm.guidance.views import View
 from wresvlm.pretrained.image_text import SMALL_MODEL, ImageTextOptions
 
+Pair = tuple[Picture, Picture]  # better, worse
+
 _FAULTS = [kind for kind in DAMAGES if kind not in WEATHERS]
-_RIDGE = 1e-3
+_RIDGE = 4e-4
+_LIGHT = 0.35  # how much of the weather an imperfect restoration leaves
 
 
 def fit_direction(differences: Tensor) -> Tensor:
     """Ridge logistic regression with no offset: the direction along which better minus worse is positive."""
-    differences = differences.double()
+    # At unit length, a subtle pair counts as much as a glaring one.
+    differences = functional.normalize(differences.double(), dim=1)
     direction = differences.new_zeros(differences.shape[1], requires_grad=True)
     optimizer = torch.optim.LBFGS([direction], max_iter=200, line_search_fn="strong_wolfe")
 
@@ -39,44 +46,72 @@ def fit_direction(differences: Tensor) -> Tensor:
     return direction.detach()
 
 
+def _same_scene_pairs(view: View, number: int, seed: int) -> Iterator[Pair]:
+    """The photos take turns at the kinds of damage, so that each costs six more embeddings."""
+    name = fingerprint(view.content, seed, damage_identity())
+
+    def with_damage(kind: str) -> Picture:
+        return f"{name} {kind}", partial(damaged, view, kind, "fit", seed)
+
+    def lightly(kind: str) -> Image:
+        return cv2.addWeighted(view.read(), 1 - _LIGHT, damaged(view, kind, "light", seed), _LIGHT, 0)
+
+    photo, hazy, weather = picture_of(view), with_damage("haze"), WEATHERS[number % len(WEATHERS)]
+    yield photo, hazy
+    yield photo, with_damage("snow" if number % 2 else "rain")
+    yield photo, (f"{name} light {weather}", partial(lightly, weather))
+    for turn in (2 * number, 2 * number + 1):
+        yield photo, with_damage(_FAULTS[turn % len(_FAULTS)])
+    # Without a pair that the processed image wins, the fit would learn to prefer whatever is untouched.
+    yield (f"{name} dehazed", lambda: dark_channel_prior(hazy[1]())), hazy
+
+
+def _across_scenes(clear: Sequence[View], real: Sequence[View]) -> Iterator[Pair]:
+    """Clear photos above real weather: the only pairs that show what real weather looks like. They cost nothing."""
+    if real:
+        for (number, view), shift in product(enumerate(clear), (0, 1)):
+            yield picture_of(view), picture_of(real[(number + shift) % len(real)])
+
+
 @RATERS.register
 class FittedRater(Rater):
+    """Fitted on at most `photos` training photos, half of them clear, in pairs of known order."""
+
     def __init__(
         self,
         context: RaterContext,
         /,
         model: str = SMALL_MODEL,
         pretrained: str | None = None,
-        photos: PositiveInt = 80,
+        photos: PositiveInt = 60,
     ) -> None:
         self._context = context
         self._options = ImageTextOptions(model=model, pretrained=pretrained)
-        self._views = [
-            view
-            for group in (context.real_views, context.clear_views)
-            for view in shuffled(group, context.seed)[: -(-photos // 2)]
-        ]
-        if not self._views:
+        real, clear = shuffled(context.real_views, context.seed), shuffled(context.clear_views, context.seed)
+        clear = clear[: max(photos // 2, photos - len(real))]
+        real = real[: photos - len(clear)]
+        if not real and not clear:
             raise UserError("FittedRater is fitted on training photos; use an option file that names some")
+        self._pairs = [
+            *(
+                pair
+                for number, view in enumerate(real + clear)
+                for pair in _same_scene_pairs(view, number, context.seed)
+            ),
+            *_across_scenes(clear, real),
+        ]
         self.name = f"fitted:{self._options.short_name}"
-        photos_used = fingerprint([view.content for view in self._views])
-        self.identity = ["FittedRater", encoder_identity(self._options, context), photos_used, context.seed]
+        pair_names = fingerprint([(better[0], worse[0]) for better, worse in self._pairs])
+        self.identity = ["FittedRater", encoder_identity(self._options, context), pair_names]
 
     def prepare(self) -> None:
-        pairs = [
-            (picture_of(view), self._damaged(view, kind))
-            for number, view in enumerate(self._views)
-            for kind in (WEATHERS[number % 3], _FAULTS[number % len(_FAULTS)])
-        ]
-        better, worse = (embed(self._options, side, self._context) for side in zip(*pairs, strict=True))
-        fit = partial(
-            self._context.cache.value, "fitted rater", self.identity, lambda: fit_direction(better - worse).tolist()
-        )
-        self._direction = torch.tensor(ranks.on_main(fit), dtype=torch.float64)
+        vectors = embed(self._options, [picture for pair in self._pairs for picture in pair], self._context)
 
-    def _damaged(self, view: View, kind: str) -> Picture:
-        seed = self._context.seed
-        return [view.content, kind, seed], partial(damaged, view, kind, "fit", seed)
+        def fit() -> list[float]:
+            return fit_direction(vectors[0::2] - vectors[1::2]).tolist()
+
+        direction = ranks.on_main(lambda: self._context.cache.value("fitted rater", self.identity, fit))
+        self._direction = torch.tensor(direction, dtype=torch.float64)
 
     def load(self) -> None:
         self._encoder = self._options.load(self._context.device, self._context.precision)
@@ -85,4 +120,5 @@ class FittedRater(Rater):
         del self._encoder
 
     def score(self, images: Sequence[Image]) -> list[float]:
+        # In float64, which a caller's autocast leaves alone.
         return (self._encoder.embed_photos(images).cpu().double() @ self._direction).tolist() if images else []
