@@ -13,6 +13,12 @@ from wresvlm.metrics.base import Case, Formula, Metric
 _NIQE_BLOCK = 96
 
 
+def _niqe_can_score(image: Image, border: int) -> bool:
+    """It takes a covariance over blocks with texture."""
+    blocks = math.prod(max(side - 2 * border, 0) // _NIQE_BLOCK for side in image.shape[:2])
+    return blocks > 1 and bool((image != image[0, 0]).any())
+
+
 def adopt(borrowed: BorrowedMetric) -> Metric:
     function, options, needs_truth = borrowed
     name = function.__name__
@@ -23,11 +29,8 @@ def adopt(borrowed: BorrowedMetric) -> Metric:
         return to_tensor([image]) if name.endswith("_pt") else np.ascontiguousarray(image[..., ::-1])
 
     def score(case: Case) -> float:
-        if (
-            is_niqe
-            and math.prod(max(side - 2 * options["crop_border"], 0) // _NIQE_BLOCK for side in case.image.shape[:2]) < 2
-        ):
-            return math.nan  # it takes a covariance over blocks
+        if is_niqe and not _niqe_can_score(case.image, options["crop_border"]):
+            return math.nan
         images = [case.image, case.gt] if needs_truth else [case.image]
         try:
             return float(function(*(as_expected(image) for image in images if image is not None), **options))

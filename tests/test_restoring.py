@@ -1,0 +1,231 @@
+import threading
+from itertools import pairwise
+
+import cv2
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import wresvlm
+from tests.helpers import run, scene, write_options
+from wresvlm.archs.weights import build_network, save_weights
+from wresvlm.core.errors import UserError
+from wresvlm.data.images import list_images, read_image, to_images, to_tensor, write_image
+from wresvlm.inference.naming import heat_map_name, output_names
+from wresvlm.inference.pipeline import pipeline
+from wresvlm.inference.restorer import Restorer
+from wresvlm.inference.tiling import spans
+
+CPU = torch.device("cpu")
+TINY = {"type": "SemiUFormer", "widths": [8, 8, 12], "depths": [1, 1, 1, 1, 1], "attending": [0, 0, 1]}
+
+
+def save_tiny(path, seed=0, block=TINY):
+    torch.manual_seed(seed)
+    save_weights(path, block, build_network(block).state_dict())
+    return path
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+@pytest.fixture
+def restore(tmp_path):
+    weights = save_tiny(tmp_path / "net.pth")
+    (tmp_path / "in").mkdir()
+
+    def command(*more, photos="in", out="out"):
+        return run("restore", tmp_path / photos, "-o", tmp_path / out, "--weights", weights, *more)
+
+    return command
+
+
+@given(st.integers(1, 5000), st.integers(32, 1500))
+def test_spans_cover_and_overlap(length, most):
+    parts = spans(length, most, most // 6)
+    assert parts[0].start == 0 and parts[-1].stop == length
+    assert all(part.stop - part.start <= most for part in parts)
+    assert all(a.stop - b.start >= most // 6 and a.start < b.start for a, b in pairwise(parts))
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(32, 70), st.sampled_from([1, 8]))
+def test_tiles_and_padding_leave_no_trace(height, width, tile, multiple):
+    image = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    restorer = Restorer(Function(lambda x: 1 - x), CPU, "fp32", tile_size=tile, size_multiple=multiple)
+    assert np.array_equal(restorer(image), 255 - image)
+
+
+def test_tiles_that_disagree_are_blended_without_a_step():
+    ramp = np.broadcast_to(np.linspace(0, 255, 600).astype(np.uint8)[None, :, None], (150, 600, 3))
+    tile_means = Restorer(Function(lambda x: x.mean().expand_as(x)), CPU, "fp32", tile_size=240)(ramp)
+    profile = tile_means[75, :, 0].astype(int)
+    assert np.ptp(profile) > 140
+    assert np.abs(np.diff(profile)).max() <= 4
+
+
+def test_only_large_images_are_tiled():
+    shapes = []
+    restorer = Restorer(Function(lambda x: shapes.append(x.shape[2:]) or x), CPU, tile_size=64)
+    restorer(scene(0, 32, 128))
+    assert shapes == [(32, 128)]
+    restorer(scene(0, 100, 100))
+    assert len(shapes) == 5 and max(max(shape) for shape in shapes[1:]) <= 64
+
+
+def test_a_network_in_training_is_left_as_it_was():
+    noisy = Function(lambda x: x + torch.rand(1))
+    net = nn.Sequential(nn.Conv2d(3, 3, 3, padding=1), nn.BatchNorm2d(3), nn.Dropout().eval(), noisy)
+    before = {name: value.clone() for name, value in net.state_dict().items()}
+    random_state = torch.get_rng_state()
+    Restorer(net, CPU)(scene(0))
+    assert [module.training for module in net] == [True, True, False, True]
+    assert torch.equal(random_state, torch.get_rng_state())
+    for name, value in net.state_dict().items():
+        assert torch.equal(value, before[name]) and value.stride() == before[name].stride()
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"), [(lambda x: x / 0, "not finite"), (lambda x: x.repeat(1, 1, 2, 2), "scale 1")]
+)
+def test_unusable_output_is_refused(function, reason):
+    with pytest.raises(UserError, match=reason):
+        Restorer(Function(function), CPU)(scene(0))
+
+
+def test_heat_follows_the_uncertainty_through_tiles():
+    net = nn.Identity()
+    net.has_uncertainty, net.restore_with_uncertainty = True, lambda x: (x, (x / 8 + 1e-3).log())
+    image = np.broadcast_to(np.linspace(0, 255, 200).astype(np.uint8)[None, :, None], (90, 200, 3))
+    restored, heat = Restorer(net, CPU, "fp32", tile_size=64).with_heat_map(image)
+    brightness = cv2.cvtColor(heat, cv2.COLOR_RGB2GRAY)[45, ::20].astype(int)
+    assert np.array_equal(restored, image)
+    assert (np.diff(brightness) > 0).all() and brightness[0] < 10 and brightness[-1] > 200
+
+
+def test_old_extensions_stay_only_where_names_collide():
+    names = ["a.jpg", "a.png", "b.JPG", "sub/a.jpg", "v1.2.jpeg"]
+    assert list(output_names(names).values()) == ["a.jpg.png", "a.png.png", "b.png", "sub/a.png", "v1.2.png"]
+
+
+@given(
+    st.sets(st.from_regex(r"[aA](_uncertainty|\.jpg|\.png){0,2}\.(jpg|png|JPG)", fullmatch=True), min_size=1),
+    st.sampled_from([None, "x"]),
+)
+def test_output_names_never_collide(names, suffix):
+    outputs = list(output_names(sorted(names), suffix, heat_maps=True).values())
+    assert len({name.casefold() for name in [*outputs, *map(heat_map_name, outputs)]}) == 2 * len(names)
+
+
+@pytest.mark.parametrize(("pixels", "most_held"), [(1, 12), (50_000_000, 4)])
+def test_the_pipeline_keeps_order_and_holds_few_images(pixels, most_held):
+    held, counts, lock = set(), [], threading.Lock()
+
+    def read(number):
+        if number == 7:
+            raise UserError("seven")
+        with lock:
+            held.add(number)
+            counts.append(len(held))
+        return number
+
+    def finish(number, output):
+        held.remove(number)
+        return output
+
+    outcomes = list(pipeline(range(60), read, lambda _, number: -number, finish, lambda _: pixels))
+    assert str(outcomes.pop(7)) == "seven"
+    assert outcomes == [-number for number in range(60) if number != 7]
+    assert max(counts) <= most_held
+
+
+def test_ordinary_and_odd_files_are_restored_at_their_size(tmp_path, restore):
+    folder, photo = tmp_path / "in", PIL.Image.fromarray(scene(0))
+    turned = PIL.Image.Exif()
+    turned[0x0112] = 6
+    photo.save(folder / "turned.jpg", exif=turned)
+    photo.convert("CMYK").save(folder / "B.JPG")
+    photo.convert("P").save(folder / "雪 1.png")
+    photo.convert("LA").save(folder / "grey.png")
+    photo.save(folder / "wrong.png", "BMP")
+    for name, size in {"a.jpg": (1, 1), "a.png": (7, 9), "sub/a.png": (413, 550)}.items():
+        write_image(folder / name, scene(1, *size))
+    for junk in "desktop.ini", "._a.jpg":
+        (folder / junk).write_text("junk")
+    assert restore().code == 0
+    sizes = {name: read_image(tmp_path / "out" / name).shape[:2] for name in list_images(tmp_path / "out")}
+    assert sizes == dict.fromkeys(["B.png", "雪 1.png", "grey.png", "wrong.png"], (48, 64)) | {
+        "turned.png": (64, 48),
+        "a.jpg.png": (1, 1),
+        "a.png.png": (7, 9),
+        "sub/a.png": (413, 550),
+    }
+    PIL.Image.open(tmp_path / "out/B.png").verify()
+
+
+def test_bad_files_are_listed_and_the_rest_finished(tmp_path, restore):
+    for name in "a.jpg", "cut.jpg", "z.jpg":
+        write_image(tmp_path / "in" / name, scene(0, 90, 90))
+    (tmp_path / "in/cut.jpg").write_bytes((tmp_path / "in/a.jpg").read_bytes()[:1500])
+    (tmp_path / "in/empty.png").touch()
+    PIL.Image.new("1", (13000, 13000)).save(tmp_path / "in/huge.png")
+    error = restore().code
+    assert "cut.jpg" in error and "empty.png" in error and "huge.png: past the limit" in error
+    assert list_images(tmp_path / "out") == ["a.png", "z.png"]
+
+
+def test_only_its_own_results_are_overwritten(tmp_path, restore):
+    write_image(tmp_path / "in/a.png", scene(0))
+    write_image(tmp_path / "other/a.png", scene(1))
+    assert "overwritten" in restore("--overwrite", out="in").code
+    assert "overwrite the photos" in restore("--overwrite", photos="in/a.png", out="in").code
+    assert "--overwrite" in restore(out="other").code
+    assert np.array_equal(read_image(tmp_path / "in/a.png"), scene(0))
+    assert np.array_equal(read_image(tmp_path / "other/a.png"), scene(1))
+    assert restore().code == restore().code == 0
+    assert "--overwrite" in restore(photos="other").code
+    assert restore("--overwrite", photos="other").code == 0
+
+
+def test_results_inside_the_photo_folder_are_not_restored_again(tmp_path, restore):
+    write_image(tmp_path / "in/a.jpg", scene(0))
+    assert restore(out="in/out").code == restore(out="in/out").code == 0
+    assert list_images(tmp_path / "in") == ["a.jpg", "out/a.png"]
+
+
+def test_a_failed_write_is_an_error(tmp_path, restore):
+    write_image(tmp_path / "in/a.jpg", scene(0))
+    (tmp_path / "out").touch()
+    assert str(tmp_path / "out") in restore().code
+
+
+def test_heat_maps_need_a_network_that_has_them(tmp_path, restore):
+    write_image(tmp_path / "in/a.jpg", scene(0))
+    assert restore("--uncertainty").code == 0
+    assert list_images(tmp_path / "out") == ["a.png", "a_uncertainty.png"]
+    save_tiny(tmp_path / "net.pth", block=TINY | {"uncertainty": False})
+    assert "gives no uncertainty" in restore("--uncertainty").code
+
+
+def test_every_way_in_gives_the_networks_own_output(tmp_path, restore):
+    photo, weights = tmp_path / "in/a.png", tmp_path / "net.pth"
+    write_image(photo, scene(0))
+    net = wresvlm.load_network(weights)
+    results = [wresvlm.restore(each, weights, precision="fp32") for each in (photo, scene(0), PIL.Image.open(photo))]
+
+    torch.save({"state_dict": {f"module.{name}": value for name, value in net.state_dict().items()}}, weights)
+    assert "which network" in restore().code
+    option_file = write_options(tmp_path / "net.yml", {"network_g": TINY})
+    for number, way in enumerate([("--network", str(TINY)), ("-opt", option_file)]):
+        assert restore(*way, "--precision", "fp32", photos="in/a.png", out=f"{number}.png").code == 0
+        results.append(read_image(tmp_path / f"{number}.png"))
+    expected = to_images(net(to_tensor([scene(0)])))[0].astype(int)
+    assert all(np.abs(result - expected).max() <= 1 for result in results)
+    with pytest.raises(UserError, match="uint8"):
+        wresvlm.restore(scene(0) / 255, weights)

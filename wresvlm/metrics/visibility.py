@@ -1,0 +1,63 @@
+"""Scores by raters: one rater's own, and WResVLM's VLM-Vis over several."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from wresvlm.core.errors import UserError
+from wresvlm.core.files import plain
+from wresvlm.core.registry import METRICS, RATERS, Block, RaterBlock
+from wresvlm.guidance.panel import combine
+from wresvlm.guidance.raters import RaterContext
+from wresvlm.metrics.base import Case, Metric, MetricContext
+
+
+class Rating(Metric):
+    has_model = True
+
+    def __init__(self, context: MetricContext, block: Block) -> None:
+        self._rater = RATERS.build(block, RaterContext(context.device, context.cache, context.precision))
+        if not self._rater.rates_any_image:
+            raise UserError(f"a {block['type']} cannot rate new images, so it cannot be a metric")
+        self.protocol = json.dumps(plain(self._rater.identity), ensure_ascii=False)
+
+    def prepare(self) -> None:
+        self._rater.prepare()
+
+    @contextmanager
+    def loaded(self) -> Iterator[None]:
+        with self._rater.loaded():
+            yield
+
+    def measure(self, case: Case) -> float:
+        return float(self._rater.score([case.image])[0])  # alone, so that no score depends on its batch
+
+
+class VlmVis(Metric):
+    relative = True
+
+    def __init__(self, experts: Sequence[Rating]) -> None:
+        self._experts = experts
+        self.protocol = (
+            "VLM-Vis: each rater scaled to 0..1 over all images of all rows, then averaged, so it compares only "
+            f"within this table. Raters: {'; '.join(expert.protocol for expert in experts)}"
+        )
+
+    def parts(self) -> Sequence[Metric]:
+        return self._experts
+
+    def join(self, records: Sequence[Sequence[Any]]) -> Sequence[Any]:
+        return combine(records).tolist() if records[0] else []
+
+
+@METRICS.register
+def calculate_rating(context: MetricContext, /, rater: RaterBlock) -> Metric:
+    return Rating(context, rater)
+
+
+@METRICS.register
+def calculate_vlm_vis(context: MetricContext, /, raters: Annotated[list[RaterBlock], Field(min_length=1)]) -> Metric:
+    return VlmVis([Rating(context, block) for block in raters])
