@@ -39,8 +39,8 @@ class SemiUFormerModel(Method):
         for role in ("unlabeled", "clear"):
             if run.sets.get(role):
                 self.streams[role] = CropStream(role, run.sets[role], options.manual_seed, pairs.batching)
-        steps = self.train.total_iter
-        phases = [Phase("teacher", steps), Phase("student", max(1, round(steps * self.train.student_share)))]
+        student_steps = max(1, round(self.train.total_iter * self.train.student_share))
+        phases = [Phase("teacher", self.train.total_iter), Phase("student", student_steps, self.train.student_lr_scale)]
         self.phases = [phase for phase in phases if self.train.stages in ("both", phase.name)]
         self._refuse_what_cannot_work(options.network_g["type"])
 
@@ -121,15 +121,14 @@ class SemiUFormerModel(Method):
         return leading == (phase.name == "teacher")
 
     def draws(self, phase: Phase, step: int) -> dict[str, int]:
+        """Each stream goes on where it left off, so no batch is passed over."""
         trailing = step // (self.train.leading_updates + 1)
         if phase.name == "teacher":
-            start, unsupervised = 0, trailing
-            needs = ["unlabeled", "clear" if "clear" in self.streams else "train"]
-        else:  # it starts past all that stage 1 can have drawn, whether or not that ran here
-            start, unsupervised = self.train.total_iter, step - trailing
-            needs = ["unlabeled", "train"] if self.weights.kl else ["unlabeled"]
+            unsupervised, needs = trailing, ["unlabeled", "clear" if "clear" in self.streams else "train"]
+        else:
+            unsupervised, needs = step - trailing, ["unlabeled", "train"] if self.weights.kl else ["unlabeled"]
         drawn = dict.fromkeys(needs, unsupervised) | {"train": step if "train" in needs else step - unsupervised}
-        return {role: start + drawn[role] for role in (["train"] if self._is_supervised(phase, step) else needs)}
+        return {role: drawn[role] for role in (["train"] if self._is_supervised(phase, step) else needs)}
 
     def begin(self, phase: Phase) -> None:
         if phase.name == "student":

@@ -23,6 +23,7 @@ class LossWeights(Section):
 class SemiUFormerTrain(TrainSection):
     stages: Literal["both", "teacher", "student"] = "both"
     student_share: PositiveFloat = 0.6  # stage 2's steps, as a share of total_iter
+    student_lr_scale: PositiveFloat = 1  # stage 2's learning rates, as a multiple of stage 1's
     leading_updates: PositiveInt = 5  # of a stage's leading branch, to one of the other
     uncertainty: bool = True  # if false, pixel_opt stands in for Eq. 6, 7 and 8
     uncertainty_floor: NonNegativeFloat = 1  # added to the weights of Eq. 7 and 8, which as printed have 0
