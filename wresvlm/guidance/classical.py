@@ -29,8 +29,10 @@ def _dark_channel(image: Plane, window: int = 15) -> Plane:
 
 
 def _airlight(image: Plane) -> Plane:
+    """As bright as the haziest 1%, but of the haziest third's colour: a lamp's would tint the whole picture."""
     dark = _dark_channel(image)
-    return np.maximum(image[dark >= np.quantile(dark, 0.99)].mean(axis=0), 0.05)
+    brightest, hazy = (np.maximum(image[dark >= np.quantile(dark, q)].mean(axis=0), 0.05) for q in (0.99, 2 / 3))
+    return hazy * (brightest.mean() / hazy.mean())
 
 
 def dark_channel_prior(image: Image, strength: float = 0.85) -> Image:
