@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.helpers import run
+from tests.recipes import write_recipes
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +17,24 @@ def reference():
     if not os.environ.get("WRESVLM_TEST_DATA"):
         pytest.skip("WRESVLM_TEST_DATA does not name the folder of reference data")
     return Path(os.environ["WRESVLM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def recipes(tmp_path_factory):
+    """A folder with a tiny option file for each method."""
+    root = tmp_path_factory.mktemp("recipes")
+    write_recipes(root)
+    return root
+
+
+@pytest.fixture
+def train(recipes, tmp_path):
+    """Runs `wresvlm train` on a method's tiny recipe. The run's folder is `tmp_path / name`."""
+
+    def train(method, *overrides, resume=False, command="train"):
+        paths = f"path:experiments_root={tmp_path}", f"path:cache_root={recipes / 'cache'}"
+        return run(
+            command, "-opt", recipes / f"{method}.yml", *["--auto_resume"] * resume, "--force_yml", *paths, *overrides
+        )
+
+    return train

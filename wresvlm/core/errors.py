@@ -1,7 +1,8 @@
 """Errors that the user can fix. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -29,3 +30,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise UserError(
             f"{module} cannot be imported ({error}). Install the '{extra}' extra: pip install '.[{extra}]'"
         ) from error
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Start any UserError from the block with the option that it concerns."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from error

@@ -1,7 +1,7 @@
 """Reading an option file: YAML, then its `base:` files, then the `--force_yml` overrides."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,17 +17,24 @@ class WrittenFloat(float):
     text: str
 
 
+def _refuse_repeats(node: yaml.Node, path: str) -> None:
+    """YAML would keep the last of two equal keys."""
+    seen = []
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+        if key.value in seen:
+            raise yaml.MarkedYAMLError(problem=f"the key {path}{key.value} is repeated", problem_mark=key.start_mark)
+        seen.append(key.value)
+        _refuse_repeats(value, f"{path}{key.value}:")
+
+
 class _Loader(yaml.SafeLoader):
     """YAML 1.1 reads `1e-4` as text, `010` as 8 and `no` as false. This reads scalars as people mean them."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        names = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in names[:position]:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is repeated", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        _refuse_repeats(node, "")
+        return super().construct_document(node)
 
     def construct_written_float(self, node: yaml.ScalarNode) -> float:
         number = WrittenFloat(self.construct_yaml_float(node))
@@ -52,7 +59,7 @@ def _parse(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{source}{line}: {error.problem}") from error
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{source}: {error}") from error
 
 

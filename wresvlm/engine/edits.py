@@ -29,7 +29,7 @@ def describe_setting(options: TrainOptions, method: Method) -> dict[str, Any]:
         for key, each in sets.items()
     }
     return {
-        "values": _flatten(plain(options) | {"images": images, "number of ranks": ranks.count()}),
+        "values": _flatten(plain(options) | {"images": images, "number of ranks": ranks.count()} | method.setting()),
         "phases": [(phase.name, phase.steps) for phase in method.phases],
     }
 

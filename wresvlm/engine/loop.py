@@ -13,7 +13,7 @@ import torch
 from wresvlm.core import ranks
 from wresvlm.core.console import log, progress
 from wresvlm.core.errors import UserError
-from wresvlm.core.files import lock_folder, plain
+from wresvlm.core.files import plain
 from wresvlm.data.sampling import named_rng
 from wresvlm.engine import checkpoints, run_folder
 from wresvlm.engine.batches import batches
@@ -173,7 +173,7 @@ def train(options: TrainOptions, auto_resume: bool = False) -> None:
     folder = folder_of(options)
     with ExitStack() as stack:
         held = stack.enter_context(held_log())
-        ranks.on_main(lambda: stack.callback(lock_folder(folder).release) and None)
+        stack.enter_context(run_folder.holding(folder))
         own_states = ranks.on_main(lambda: checkpoints.list_states(folder)) if auto_resume else []
         state = own_states[-1] if own_states else options.path.resume_state
 

@@ -7,7 +7,8 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,22 @@ import yaml
 
 from wresvlm.core import ranks
 from wresvlm.core.console import log
-from wresvlm.core.files import PARTIAL_SUFFIX, write_json, write_text
+from wresvlm.core.files import PARTIAL_SUFFIX, lock_folder, write_json, write_text
 from wresvlm.engine.checkpoints import iteration_of, list_states
 
 _LIBRARIES = "wresvlm", "torch", "torchvision", "accelerate", "transformers", "open_clip_torch", "numpy"
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keeps a second job out of the folder. Every rank enters it."""
+    with ExitStack() as stack:
+
+        def claim() -> None:
+            stack.callback(lock_folder(folder).release)
+
+        ranks.on_main(claim)
+        yield
 
 
 def has_run(folder: Path) -> bool:

@@ -14,7 +14,7 @@ from wresvlm.core.console import log
 from wresvlm.core.errors import UserError, listing
 from wresvlm.core.option_file import read_options
 from wresvlm.core.registry import MODELS
-from wresvlm.core.schema import check_options, option_errors
+from wresvlm.core.schema import Section, check_options
 from wresvlm.data.datasets import ImageSet, build_sets
 from wresvlm.data.leaks import TestScenes
 from wresvlm.data.survey import Facts, survey
@@ -22,7 +22,11 @@ from wresvlm.evaluation.options import ValOptions
 from wresvlm.models.base import Method, Run
 from wresvlm.models.options import TrainOptions
 
-HELD_OUT_ROLES = ("val", "exclude")
+HELD_OUT_ROLES = ("val", "exclude", "test")
+
+
+class _Validation(Section):
+    val: ValOptions
 
 
 def _method_class(name: str) -> Any:
@@ -40,8 +44,7 @@ def read_train_options(path: Path, overrides: Sequence[str] = ()) -> TrainOption
         reason = error if "model_type" in given else f"this key is required; one of {', '.join(MODELS.names())}"
         raise UserError(f"{path}: model_type: {reason}") from None
     options: TrainOptions = check_options(method.Options, given, path)
-    with option_errors(f"{path}: val"):
-        ValOptions.model_validate(options.val or {})
+    check_options(_Validation, {"val": given.get("val") or {}}, path)
     return options
 
 
@@ -77,7 +80,7 @@ def folder_of(options: TrainOptions) -> Path:
     return options.path.experiments_root / options.name
 
 
-def build_method(options: TrainOptions, resuming: bool = False) -> Method:
+def build_run(options: TrainOptions, resuming: bool = False) -> Run:
     """Writes nothing but the cache."""
     device = ranks.start(options.num_gpu)
     cache = Cache(options.cache_root)
@@ -92,9 +95,12 @@ def build_method(options: TrainOptions, resuming: bool = False) -> Method:
     ema = copy.deepcopy(net_g).eval().requires_grad_(False) if options.train.ema_decay else None
 
     by_role = {role: {key: sets[key] for key in options.sets(role)} for role in options.roles}
-    method: Method = _method_class(options.model_type)(
-        options, Run(device, folder_of(options), cache, by_role, facts, net_g, ema)
-    )
+    return Run(device, folder_of(options), cache, by_role, facts, net_g, ema)
+
+
+def build_method(options: TrainOptions, resuming: bool = False) -> Method:
+    run = build_run(options, resuming)
+    method: Method = _method_class(options.model_type)(options, run)
     for network in method.networks.values():
-        network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        network.to(run.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     return method

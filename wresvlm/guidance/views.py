@@ -1,13 +1,14 @@
 """Views: fixed crops of unlabelled photos. A label, its score and its descriptions all mean a view's pixels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wresvlm.data.crops import crop, random_corner
 from wresvlm.data.datasets import ImageSet
 from wresvlm.data.images import Image, read_image
-from wresvlm.data.sampling import named_rng
+from wresvlm.data.sampling import Batching, Mixture, named_rng
 from wresvlm.data.survey import Facts
 
 
@@ -54,3 +55,18 @@ def make_views(
                     View(str(each.name), name, number, each.weather, path, photo.size, photo.digest, *corner, size)
                 )
     return views
+
+
+class ViewStream:
+    """Views for training, with their sets mixed by weight. `view` is the position in `views`."""
+
+    def __init__(self, views: Sequence[View], sets: Iterable[ImageSet], batching: Batching, seed: int) -> None:
+        self.batching, self._views = batching, views
+        weights = {each.name: each.weight for each in sets}
+        self._groups = [[number for number, view in enumerate(views) if view.set_name == name] for name in weights]
+        self._mixture = Mixture([len(group) for group in self._groups], list(weights.values()), seed, "views")
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        group, item = self._mixture[position]
+        number = self._groups[group][item]
+        return {"lq": self._views[number].read(), "view": number}

@@ -91,6 +91,10 @@ class Method(ABC):
         """Figures for the next log record."""
         return {}
 
+    def setting(self) -> dict[str, Any]:
+        """Facts beyond the options that a resume compares. `fixed_options` may name them."""
+        return {}
+
     def state_dict(self) -> dict[str, Any]:
         """Equal on all ranks; tensors and plain values only."""
         return {}

@@ -1,0 +1,11 @@
+# `make demo`: the small recipe, cut down to the few photos that scripts/demo.py lays out.
+base: ../train/wresvlm_small.yml
+name: demo
+data_root: datasets/demo
+datasets:
+  train: {gt_size: 96, colour_jitter: 0.2}
+train: {total_iter: 30, rounds: 1, supervised_share: 50}
+guidance:
+  audit: {pairs_per_kind: 8}
+  prompts: {steps: 15}
+logger: {print_freq: 100}

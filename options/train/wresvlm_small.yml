@@ -1,0 +1,40 @@
+# All of WResVLM with small models, for a laptop and your own photos:
+#   python train.py -opt options/train/wresvlm_small.yml --force_yml data_root=<folder>
+# The folder holds clear/train and real/train/{haze,rain,snow}. Drop a weather with datasets:unlabeled_snow=~
+base: supervised_small.yml           # the synthetic pairs, the network and its optimiser
+name: wresvlm_small
+model_type: WResVLMModel
+
+datasets:
+  unlabeled_haze:
+    type: SingleImageDataset
+    name: haze
+    weather: haze                    # its class for the weather prompts
+    dataroot_lq: real/train/haze
+    gt_size: 224                     # of a view, for all unlabelled sets; the frozen encoders' own size
+    batch_size_per_gpu: 2
+  unlabeled_rain: {type: SingleImageDataset, name: rain, weather: rain, dataroot_lq: real/train/rain}
+  unlabeled_snow: {type: SingleImageDataset, name: snow, weather: snow, dataroot_lq: real/train/snow}
+  clear: {type: SingleImageDataset, dataroot_lq: clear/train}
+
+train:
+  total_iter: 150                    # steps in each round
+  rounds: 2
+  supervised_share: 20               # 20 x total_iter steps on pairs alone come first; they are far cheaper
+  round_lr_scale: 0.1
+  weights: {ps: 0.5, wpl: 0.2, sem: 0.05, feat: 0.2}   # Eq. 6; 0 turns a loss and its models off
+
+guidance:
+  experts:
+    # Fitted so that each of your photos beats itself with more weather. Small VLMs are slower and less often right.
+    fitted: {type: FittedRater, model: google/siglip-base-patch16-224}
+    # To add one to the panel, see wresvlm_small_panel.yml.
+  candidates:                        # what the bank is seeded from, besides the teacher
+    dark_channel: {type: DarkChannelPrior}
+    clahe: {type: CLAHE}
+  screen: ~                          # this rater is cheap, so it rates every output
+  image_text: {model: google/siglip-base-patch16-224}
+  descriptions:
+    describer: {model: HuggingFaceTB/SmolVLM-256M-Instruct}
+    rewriter: {model: HuggingFaceTB/SmolLM2-135M-Instruct}
+  features: {model: facebook/dinov2-small}

@@ -1,0 +1,42 @@
+"""Train and test WResVLM with no data set, on the sample photos that scikit-image ships."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from wresvlm.cli import main
+from wresvlm.data.crops import random_crop
+from wresvlm.data.images import read_image, write_image
+from wresvlm.data.sampling import named_rng
+from wresvlm.data.weather import Synthesiser
+
+ROOT = Path("datasets/demo")
+SAMPLES = Path(str(files("skimage.data")))
+TRAINING = "astronaut.png", "rocket.jpg", "chelsea.png", "coffee.png", "camera.png"
+TEST = "motorcycle_left.png"
+NOTICE = "All weather in this demo is synthetic, and it trains on five photos: it shows the steps, not the quality."
+
+
+def lay_out_photos() -> None:
+    synthesiser = Synthesiser()
+    for name in TRAINING:
+        photo, stem = read_image(SAMPLES / name), Path(name).stem
+        write_image(ROOT / f"clear/train/{stem}.png", photo)
+        for kind in ("haze", "rain", "snow"):
+            for number in range(2):
+                rng = named_rng(name, kind, number)
+                (part,) = random_crop([photo], 288, rng)
+                write_image(ROOT / f"real/train/{kind}/{stem}_{number}.png", synthesiser.add(kind, part, rng))
+    photo = read_image(SAMPLES / TEST)
+    write_image(ROOT / "test/clear/motorcycle.png", photo)
+    for kind in ("haze", "rain", "snow"):
+        write_image(ROOT / f"test/{kind}/motorcycle.png", synthesiser.add(kind, photo, named_rng(kind)))
+
+
+if __name__ == "__main__":
+    print(NOTICE, flush=True)
+    lay_out_photos()
+    main(["train", "-opt", "options/demo/train.yml"])
+    main(["test", "-opt", "options/demo/test.yml"])
+    print(f"\n{NOTICE}")
+    print(f"Before and after: {Path('results/demo/report.html').absolute()}")
+    print(f"The pseudo-labels: {Path('experiments/demo/bank/index.html').absolute()}")

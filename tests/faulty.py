@@ -1,0 +1,59 @@
+"""Users' own classes, named in option files as tests.faulty.<Name>: methods that misbehave on request."""
+
+import os
+import signal
+
+import torch
+
+from tests.recipes import exactly
+from wresvlm.core import ranks
+from wresvlm.models.semi_uformer import SemiUFormerModel
+from wresvlm.models.supervised import SupervisedModel
+from wresvlm.models.wresvlm import WResVLMModel
+
+
+def _steps(variable):
+    return [int(step) for step in os.environ.get(variable, "").split()]
+
+
+class _Misbehaving:
+    def losses(self, batch, phase, step):
+        losses = super().losses(batch, phase, step)
+        if phase == self.phases[-1] and ranks.index() == ranks.count() - 1:
+            if step in _steps("NAN_AT"):
+                losses["l_sup"] = losses["l_sup"] * torch.nan
+            if step in _steps("SIGNAL_AT"):
+                os.kill(os.getpid(), getattr(signal, os.environ["SIGNAL"]))
+        return losses
+
+
+class Faulty(_Misbehaving, SupervisedModel):
+    pass
+
+
+class _Agreeing(_Misbehaving):
+    def end_step(self, iteration, taken):
+        super().end_step(iteration, taken)
+        networks = [*self.networks.values(), self.run.net_g_ema]
+        first, *others = ranks.gather(exactly([self.state_dict(), *(net.state_dict() for net in networks if net)]))
+        assert all(other == first for other in others), f"the ranks differ after step {iteration}"
+
+
+class Agreeing_supervised(_Agreeing, SupervisedModel):
+    pass
+
+
+class Agreeing_wresvlm(_Agreeing, WResVLMModel):
+    pass
+
+
+class Agreeing_semi_uformer(_Agreeing, SemiUFormerModel):
+    pass
+
+
+class Normalised(torch.nn.Sequential):
+    """A user's own network, with running statistics and dropout."""
+
+    def __init__(self, width: int = 4):
+        layers = torch.nn.Conv2d(3, width, 1), torch.nn.BatchNorm2d(width), torch.nn.Dropout(0.1)
+        super().__init__(*layers, torch.nn.Conv2d(width, 3, 1))

@@ -1,0 +1,132 @@
+import codecs
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wresvlm.core.errors import UserError
+from wresvlm.core.option_file import merge, read_options
+from wresvlm.engine.setup import read_train_options
+from wresvlm.models.schedules import learning_rate
+
+FILE = """\
+name: baseline
+model_type: SupervisedModel
+datasets:
+  train: {type: PairedImageDataset, dataroot_lq: hazy, dataroot_gt: clear}
+network_g: {type: DehazeFormer, variant: t}
+train:
+  total_iter: !!float 4e4
+  optim_g: {type: AdamW, lr: 1e-4}
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "a.yml").write_text(FILE)
+    return tmp_path / "a.yml"
+
+
+def test_numbers_are_read_as_meant(file):
+    options = read_train_options(file, ["train:ema_decay=9e-1", "train:warmup_iter=-1", "logger:print_freq=1e2"])
+    assert (options.train.total_iter, options.train.optim_g["lr"]) == (40_000, 0.0001)
+    assert (options.train.ema_decay, options.train.warmup_iter, options.logger.print_freq) == (0.9, -1, 100)
+
+
+@pytest.mark.parametrize("name", ["001", "12", "1.10", "1e4", "no", "2027-01-02", "2027_01", "__import__('os')"])
+def test_a_name_keeps_its_spelling(file, name):
+    assert read_train_options(file, [f"name={name}"]).name == name
+    file.write_text(FILE.replace("baseline", name))
+    assert read_train_options(file).name == name
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train:totl_iter=5", "a.yml: train:totl_iter: unknown key; did you mean 'total_iter'"),
+        ("train:optim_g:weight_decy=0", "train:optim_g:weight_decy: unknown key; did you mean 'weight_decay'"),
+        ("datasets:train:gt_sise=5", "datasets:train:gt_sise: unknown key; did you mean 'gt_size'"),
+        ("network_g:type=DehazFormer", "network_g:type: unknown network 'DehazFormer'.*did you mean 'DehazeFormer'"),
+        ("model_type=Supervised", "model_type: .*did you mean 'SupervisedModel'"),
+        ("val:metrics:psnr:type=calculate_pnsr", "val:metrics:psnr:type: .*did you mean 'calculate_psnr'"),
+        ("train:total_iter=many", "train:total_iter: .*integer.*'many'"),
+        ("train:total_iter=true", "train:total_iter: expected a number"),
+        ("train:total_iter=2.5", "train:total_iter: .*integer"),
+        ("train=3", "train: expected indented"),
+        ("datasets:train:io_backend:type=lmdb", "datasets:train:io_backend: lmdb is not offered"),
+        ("datasets:trian={type: SingleImageDataset, dataroot_lq: x}", "datasets:trian: .*did you mean 'train'"),
+        ("name=../up", "name: it names a folder"),
+        ("name=!!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        ("train:total_iter", "key=value"),
+    ],
+)
+def test_faults_are_named(file, override, message):
+    with pytest.raises(UserError, match=message):
+        read_train_options(file, [override])
+
+
+def test_a_repeated_key_is_refused(file):
+    file.write_text(FILE + "  total_iter: 5\n")
+    with pytest.raises(UserError, match=r"a.yml, line 9: .*train:total_iter.* is repeated"):
+        read_options(file)
+
+
+def test_files_as_windows_saves_them(file):
+    clean = read_train_options(file)
+    file.write_bytes(codecs.BOM_UTF8 + ("# 去雾 é\n" + FILE).replace("\n", "\r\n").encode())
+    assert read_train_options(file) == clean
+
+
+def test_data_paths_start_at_data_root(file):
+    options = read_train_options(file, ["data_root=~/my photos", "datasets:train:dataroot_gt=/abs"])
+    assert options.datasets["train"]["dataroot_lq"] == Path.home() / "my photos" / "hazy"
+    assert options.datasets["train"]["dataroot_gt"] == Path("/abs")
+
+
+def test_base_files(file):
+    heir = file.with_name("b.yml")
+    heir.write_text("base: a.yml\nnetwork_g: {type: MSBDN}\ntrain: {optim_g: {lr: 0.5}}")
+    options = read_options(heir)
+    assert options["network_g"] == {"type": "MSBDN"}
+    assert options["train"] == {"total_iter": 40_000, "optim_g": {"type": "AdamW", "lr": 0.5}}
+    file.write_text("base: b.yml")
+    with pytest.raises(UserError, match="inherits from itself"):
+        read_options(heir)
+
+
+trees = st.dictionaries(
+    st.sampled_from("abc"), st.recursive(st.integers(), lambda inner: st.dictionaries(st.sampled_from("abc"), inner))
+)
+
+
+def leaves(tree, path=()):
+    if not isinstance(tree, dict):
+        return {path: tree}
+    return {key: leaf for name, child in tree.items() for key, leaf in leaves(child, (*path, name)).items()}
+
+
+@given(trees, trees)
+def test_merging(base, over):
+    before, merged = repr(base), merge(base, over)
+    assert leaves(over).items() <= leaves(merged).items() <= leaves(base).items() | leaves(over).items()
+    assert all(merged[key] == base[key] for key in base.keys() - over.keys())
+    assert merge(merged, over) == merged
+    assert repr(base) == before
+
+
+@pytest.mark.parametrize(
+    ("schedule", "step", "expected"),
+    [
+        (None, 70, 1),
+        ({"type": "CosineAnnealingLR", "eta_min": 0.2}, 50, 0.6),
+        ({"type": "LinearDecayLR"}, 50, 1),
+        ({"type": "LinearDecayLR"}, 75, 0.5),
+        ({"type": "MultiStepLR", "milestones": [10, 20], "gamma": 0.5}, 20, 0.25),
+        ({"type": "MultiStepRestartLR", "milestones": [10, 40], "restarts": [30], "restart_weights": [0.5]}, 40, 0.05),
+        ({"type": "CosineAnnealingRestartLR", "periods": [20, 80], "restart_weights": [1, 0.5]}, 60, 0.25),
+    ],
+)
+def test_schedules(schedule, step, expected):
+    assert learning_rate(schedule, -1, 1.0, step, 100) == pytest.approx(expected)
+    assert learning_rate(schedule, 4, 1.0, 0, 100) == 0.25

@@ -1,0 +1,235 @@
+import csv
+import json
+import math
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import hazy, run, scene
+from tests.recipes import exactly, outcome, records, states
+from wresvlm.data.images import read_image, to_tensor, write_image
+from wresvlm.engine.batches import batches
+from wresvlm.engine.setup import build_method, read_train_options
+from wresvlm.guidance.bank import Bank, Label
+from wresvlm.guidance.curator import Curator
+from wresvlm.guidance.panel import combine
+from wresvlm.guidance.raters import Rater
+from wresvlm.guidance.screen import ScreenOptions
+from wresvlm.guidance.targets import FeatureTargets
+from wresvlm.losses.guidance import feature_loss, feature_target, text_loss
+
+LOSSES = "l_sup", "l_ps", "l_wpl", "l_sem", "l_feat"
+CONTRAST = "guidance:experts={fitted: ~, vlm: ~, contrast: {type: tests.test_wresvlm.Contrast}}"
+
+
+class Contrast(Rater):
+    """A rater that is right about haze."""
+
+    name = identity = "contrast"
+
+    def __init__(self, context=None, /):
+        self.rated = 0
+
+    def load(self):
+        pass
+
+    unload = load
+
+    def score(self, images):
+        self.rated += len(images)
+        return [float(image.std()) for image in images]
+
+
+def bank_of(state):
+    return {key: Label(*label) for key, label in state["method"]["labels"]["bank"]["labels"].items()}
+
+
+def test_text_loss_by_hand():
+    image, texts = torch.tensor([[0.6, 0.8]]), torch.tensor([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]])
+    expected = 1 - math.exp(1.2) / (math.exp(1.2) + math.exp(1.6) + math.exp(-1.2))
+    assert text_loss(image, texts, 0.5).item() == text_loss(image, texts[None], 0.5).item() == pytest.approx(expected)
+
+
+def test_feature_loss_by_hand():
+    output, label, original = torch.tensor([[[[2.0, 0], [0, 1]]], [[[3, 4], [0, 5]]], [[[0, 1], [0, -1]]]])
+    expected = ((1 - 0.6) + (1 - 1) + (1 - 0) + (1 + 1)) / 4
+    assert feature_loss(output, feature_target(label, original)).item() == pytest.approx(expected)
+
+
+def test_feature_targets_are_kept_until_the_label_changes():
+    encoded = []
+    targets = FeatureTargets(lambda images: encoded.append(images) or images.flatten(2), megabytes=1)
+    one, other = to_tensor([scene(0)]), to_tensor([scene(1)])
+    first = targets(["view"], ["a"], one, one)
+    assert torch.equal(targets(["view"], ["a"], one, one), first)
+    assert not torch.equal(targets(["view"], ["b"], other, one), first)
+    assert len(encoded) == 2
+
+
+def test_experts_are_scaled_then_averaged():
+    assert combine([[1, 3, 5], [100, 0, np.nan], [7, 7, 7]]).tolist() == pytest.approx([1.5 / 3, 1 / 3, 1.5 / 2])
+
+
+def test_each_loss_alone_reaches_the_student(recipes, tmp_path):
+    method = build_method(read_train_options(recipes / "wresvlm.yml", [f"path:experiments_root={tmp_path}"]))
+    phase = method.phases[1]
+    method.check()
+    method.begin(phase)
+    with method.during(phase):
+        losses = method.losses(next(batches(method, phase, 0, 0, 1)), phase, 0)
+    assert tuple(losses) == LOSSES
+    for name, loss in losses.items():
+        gradients = torch.autograd.grad(loss, list(method.net_g.parameters()), retain_graph=True)
+        assert sum(gradient.abs().sum() for gradient in gradients) > 0, name
+
+
+def test_two_rounds_with_two_experts(train, tmp_path):
+    assert train("wresvlm", "logger:save_checkpoint_freq=1", "logger:keep_checkpoints=99").code == 0
+    folder = tmp_path / "wresvlm"
+    assert all(record[name] > 0 for record in records(folder)[1:] for name in LOSSES)
+    saved = states(folder)
+    for rater, round_states in ("fitted", saved[3:9]), ("vlm", saved[9:]):
+        banks = [bank_of(state) for state in round_states]
+        assert {label.rater for bank in banks for label in bank.values()} == {rater}
+        assert all(later[key].score >= bank[key].score for bank, later in pairwise(banks) for key in bank)
+    assert not torch.equal(saved[8]["method"]["prompts"]["tokens"], saved[9]["method"]["prompts"]["tokens"])
+    lines = [json.loads(line) for line in (folder / "descriptions.jsonl").read_text().splitlines()]
+    assert len({(line["view"], line["negative"]) for line in lines}) == 12
+
+
+@pytest.mark.parametrize("rating", [(), ("guidance:rate_every=4", "guidance:unload_rater=true")])
+def test_the_teacher_improves_the_bank_and_old_labels_go(train, tmp_path, rating):
+    learning = "train:total_iter=30", "train:rounds=1", "train:supervised_share=0", "train:optim_g:lr=0.02"
+    only_pixels = "train:weights={ps: 0.01, wpl: 0, sem: 0, feat: 0}", "datasets:train:synthesiser={rain: 0, snow: 0}"
+    assert train("wresvlm", CONTRAST, "guidance:candidates=~", *learning, *only_pixels, *rating).code == 0
+    folder = tmp_path / "wresvlm"
+    logged, kept = records(folder), states(folder)
+    assert logged[-1]["bank_score"] > logged[0]["bank_score"]
+    assert logged[-1]["teacher_wins"] > 0
+    needed = set().union(*(Curator.files_of(state["method"]["labels"]) for state in kept))
+    assert {path.stem for path in folder.glob("bank/labels/*/*")} == needed
+    for row in csv.DictReader((folder / "bank/labels.csv").read_text().splitlines()):
+        assert read_image(folder / "bank" / row["file"]).std() == float(row["score"])
+
+
+def test_ratings_that_wait_survive_a_resume(train, tmp_path):
+    waiting = "guidance:rate_every=5", "logger:keep_checkpoints=99"
+    train("wresvlm", *waiting)
+    state = tmp_path / "wresvlm/training_states/4.state"
+    assert torch.load(state)["method"]["labels"]["queue"]
+    train("wresvlm", *waiting, f"path:resume_state={state}", "name=resumed")
+    assert outcome(tmp_path / "resumed") == outcome(tmp_path / "wresvlm")
+
+
+def test_other_methods_results_seed_the_bank_unless_they_lost_the_scene(train, tmp_path):
+    write_image(tmp_path / "results/haze/0.png", scene(10))
+    write_image(tmp_path / "results/haze/1.png", np.where(scene(77) > 120, 255, 0).astype(np.uint8))  # scores highest
+    theirs = f"guidance:candidates={{clahe: ~, dark_channel: ~, '<b>': {{type: Folder, path: {tmp_path / 'results'}}}}}"
+    result = train("wresvlm", CONTRAST, theirs, command="seed")
+    assert "1 of 2 candidates lost the scene" in result.output
+    rows = csv.DictReader((tmp_path / "wresvlm/bank/labels.csv").read_text().splitlines())
+    assert [row["view"] for row in rows if row["origin"] != "input"] == ["haze/0.png#0"]
+    assert "&lt;b&gt;" in (tmp_path / "wresvlm/bank/index.html").read_text()
+    shutil.move(tmp_path / "results/haze/0.png", tmp_path / "results/0.png")
+    assert "cannot be told apart" in train("wresvlm", CONTRAST, theirs).code
+
+
+def test_a_checkpoint_is_a_candidate(train, tmp_path):
+    train("supervised")
+    ours = f"{{type: Checkpoint, path: {tmp_path / 'supervised/models/net_g_latest.pth'}}}"
+    result = train("wresvlm", f"guidance:candidates={{clahe: ~, dark_channel: ~, ours: {ours}}}", command="seed")
+    assert "chose labels from: ours 6" in result.output
+
+
+def test_a_rater_at_chance_is_refused_before_any_step(train, tmp_path):
+    strict = "guidance:audit={minimum: 1, pairs_per_kind: 6}"
+    assert "weather pairs in order" in train("wresvlm", strict).code
+    assert not (tmp_path / "wresvlm").exists()
+    assert "training would refuse" in train("wresvlm", strict, command="audit").code
+
+
+def test_a_missing_model_is_named_at_the_start(train):
+    assert "guidance:features: there is no model folder" in train("wresvlm", "guidance:features:model=/gone").code
+
+
+def test_preparation_is_redone_only_when_its_inputs_change(train, tmp_path):
+    def stages_run(*overrides):
+        before = set(cache.glob("*/*"))
+        assert train("wresvlm", f"path:cache_root={cache}", "train:rounds=1", *overrides).code == 0
+        return {path.parent.name for path in set(cache.glob("*/*")) - before}
+
+    cache = tmp_path / "cache"
+    assert {"prompts", "auditing the rater", "rating by vlm"} <= stages_run()
+    first = outcome(tmp_path / "wresvlm")
+    assert stages_run() == set()
+    assert outcome(tmp_path / "wresvlm") == first
+    assert stages_run("guidance:prompts:steps=3") == {"prompts"}
+
+
+def test_edited_descriptions_are_obeyed_by_later_runs(train, tmp_path):
+    train("wresvlm", "name=unedited")
+    assert train("wresvlm", command="describe").code == 0
+    file = tmp_path / "wresvlm/descriptions.jsonl"
+    edit = {"negative": "A bus in fog.", "positive": "A bus in clear weather."}
+    file.write_text("".join(json.dumps(json.loads(line) | edit) + "\n" for line in file.read_text().splitlines()))
+    for _ in range(2):
+        assert "100% edited" in train("wresvlm").output
+    assert records(tmp_path / "wresvlm")[1]["l_sem"] != records(tmp_path / "unedited")[1]["l_sem"]
+
+
+def test_prompts_and_rate_commands(train, recipes, tmp_path):
+    assert train("wresvlm", command="prompts").code == 0
+    assert (tmp_path / "wresvlm/prompts/round_1.pt").exists()
+    write_image(tmp_path / "photos/=1+1.png", scene(0))
+    (tmp_path / "photos/empty.png").touch()
+    rate = "rate", tmp_path / "photos", "-opt", recipes / "wresvlm.yml", "-o", tmp_path / "scores.csv", "--force_yml"
+    assert "empty.png" in run(*rate, CONTRAST, "data_root=/not/needed").code
+    assert (tmp_path / "scores.csv").read_text() == f"image,score\n'=1+1.png,{scene(0).std()}\n"
+    assert "1 images could not be rated" in run(*rate, f"path:cache_root={recipes / 'cache'}").code
+
+
+def curator_with(folder, keys, screen=None):
+    bank = Bank(folder, [str(key) for key in keys])
+    for key in keys:
+        start = hazy(scene(key), 0.3)
+        bank.assign(str(key), Label(bank.store(start), float(start.std()), "contrast", "input", 0))
+    return Curator(bank, screen, deferred=False)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.floats(0.25, 1), st.booleans()), max_size=8))
+def test_the_bank_holds_the_best_of_the_steps_taken(tmp_path_factory, steps):
+    curator = curator_with(tmp_path_factory.mktemp("bank"), range(3))
+    best = {key: hazy(scene(key), 0.3) for key in range(3)}
+    for iteration, (key, transmission, taken) in enumerate(steps):
+        output = hazy(scene(key), transmission)
+        winner = max(best[key], output, key=np.std)
+        ((_, label),) = curator.labels(Contrast(), [str(key)], [hazy(scene(key), 0.3)], [output])
+        curator.commit("contrast", iteration, taken)
+        assert np.array_equal(label, winner)
+        best[key] = winner if taken else best[key]
+    state = curator.state_dict()
+    curator.bank.prune(Curator.files_of(state))
+    curator.load_state_dict(state)
+    assert exactly(curator.state_dict()) == exactly(state)
+    assert all(np.array_equal(curator.bank.read(curator.bank.labels[str(key)].digest), best[key]) for key in best)
+
+
+def test_the_screen_saves_calls_and_keeps_the_gain(tmp_path):
+    def gain_and_calls(screen):
+        torch.manual_seed(0)
+        curator, rater, rng = curator_with(tmp_path, range(16), screen), Contrast(), np.random.default_rng(0)
+        start = curator.bank.mean_score()
+        for iteration in range(480):
+            key, skill = iteration % 16, 0.8 - 0.5 * math.exp(-iteration / 100)
+            curator.labels(rater, [str(key)], [scene(key)], [hazy(scene(key), skill + rng.normal(0, 0.04))])
+            curator.commit("contrast", iteration, True)
+        return curator.bank.mean_score() - start, rater.rated
+
+    (full_gain, all_calls), (gain, calls) = gain_and_calls(None), gain_and_calls(ScreenOptions())
+    assert calls < all_calls / 4
+    assert gain > 0.9 * full_gain

@@ -1,0 +1,83 @@
+"""The `guidance:` section of a WResVLM option file."""
+
+from typing import Annotated, Any, Self
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from wresvlm.core.errors import did_you_mean
+from wresvlm.core.registry import RATERS, RaterBlock
+from wresvlm.core.schema import Section, refuse
+from wresvlm.guidance.candidates import CandidateBlock
+from wresvlm.guidance.descriptions import DescriptionOptions
+from wresvlm.guidance.prompts import PromptOptions
+from wresvlm.guidance.screen import ScreenOptions
+from wresvlm.pretrained.features import FeatureOptions
+from wresvlm.pretrained.image_text import ImageTextOptions
+
+
+class AuditOptions(Section):
+    pairs_per_kind: PositiveInt = 24
+    minimum: Annotated[float, Field(ge=0, le=1)] = 0.75  # of the weather pairs in order, or the expert is refused
+
+
+class GuidanceOptions(Section):
+    views_per_photo: PositiveInt = 1
+
+    experts: dict[str, RaterBlock] = Field(default_factory=dict)  # with none, this is a plain mean teacher
+    online: list[str] | None = None  # the rater of each round, in turn; by default every expert that can be
+    candidates: dict[str, CandidateBlock] = Field(default_factory=dict)  # besides the teacher's outputs
+    audit: AuditOptions = AuditOptions()
+    screen: ScreenOptions | None = ScreenOptions()  # with ~ every output is rated, as in the paper
+    rate_every: PositiveInt = 1  # steps between batches of ratings
+    unload_rater: bool = False  # between those batches
+    rater_device: str | None = None  # by default each rank's own
+
+    image_text: ImageTextOptions = ImageTextOptions(model="ViT-B-32", pretrained="openai")
+    temperature: PositiveFloat = 0.02  # of the softmax in Eq. 3 and 5; the paper prints none, which is 1
+    prompts: PromptOptions = PromptOptions()
+    descriptions: DescriptionOptions = DescriptionOptions()
+    features: FeatureOptions = FeatureOptions()
+    feature_cache_mb: NonNegativeInt = 2048  # of main memory, for the features of inputs and labels
+
+    @field_validator("experts", "candidates", mode="before")
+    @classmethod
+    def _drop_removed(cls, blocks: Any) -> Any:
+        """`llava: ~` removes an entry that a base file has, and `experts: ~` all of them."""
+        if isinstance(blocks, dict):
+            return {str(name): block for name, block in blocks.items() if block is not None}
+        return {} if blocks is None else blocks
+
+    @field_validator("rater_device")
+    @classmethod
+    def _check_device(cls, name: str | None) -> str | None:
+        try:
+            torch.empty(0, device=name)
+        except (RuntimeError, AssertionError) as error:
+            raise ValueError(f"'{name}' is not a device of this machine") from error
+        return name
+
+    @property
+    def general_experts(self) -> list[str]:
+        """Those that can rate a new image."""
+        kinds = {name: RATERS.get(block["type"]) for name, block in self.experts.items()}
+        return [name for name, kind in kinds.items() if getattr(kind, "rates_any_image", True)]
+
+    def online_in(self, round_number: int) -> str:
+        turns = self.online or self.general_experts
+        return turns[(round_number - 1) % len(turns)]
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.experts and not self.general_experts:
+            refuse(("experts", "score files cannot rate the teacher's outputs; add an expert that can"))
+        for name in self.online or []:
+            if name not in self.general_experts:
+                refuse(("online", f"no expert '{name}' can rate online; {did_you_mean(name, self.general_experts)}"))
+        if self.candidates and not self.experts:
+            refuse(("candidates", "there are no experts to choose among them; add one, or set candidates to ~"))
+        if "teacher" in self.candidates:
+            refuse((("candidates", "teacher"), "the teacher is always a candidate; give this one another name"))
+        if self.unload_rater and self.rate_every == 1:
+            refuse(("unload_rater", "it would load the rater at every step; raise rate_every"))
+        return self

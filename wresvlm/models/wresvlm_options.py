@@ -1,0 +1,50 @@
+"""The options of WResVLMModel."""
+
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from wresvlm.core.schema import Section, refuse
+from wresvlm.guidance.options import GuidanceOptions
+from wresvlm.models.options import TrainOptions, TrainSection
+
+
+class LossWeights(Section):
+    """Eq. 6. A loss at 0 is not computed, and its models are not needed."""
+
+    ps: NonNegativeFloat = 0.5
+    wpl: NonNegativeFloat = 0.2
+    sem: NonNegativeFloat = 0.05
+    feat: NonNegativeFloat = 0.2
+
+
+class RoundsSection(TrainSection):
+    ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999  # the teacher is the average
+    rounds: PositiveInt = 4  # of total_iter steps each
+    supervised_share: NonNegativeFloat = 0  # steps on pairs alone before the first round, as a share of total_iter
+    round_lr_scale: PositiveFloat = 1  # the rounds' learning rate, as a share of optim_g's
+    weights: LossWeights = LossWeights()
+
+
+class WResVLMOptions(TrainOptions):
+    roles: ClassVar[tuple[str, ...]] = (*TrainOptions.roles, "unlabeled", "clear")
+    required_roles: ClassVar[tuple[str, ...]] = ("train", "unlabeled")
+
+    train: RoundsSection
+    guidance: GuidanceOptions
+
+    @model_validator(mode="after")
+    def _check_sets(self) -> Self:
+        names: dict[str, str] = {}
+        for key, block in self.sets("unlabeled").items():
+            if (other := names.setdefault(block.get("name") or key, key)) != key:
+                refuse((("datasets", key, "name"), f"{other} has this name too, and labels are kept by name"))
+            if block.get("use_rot"):
+                refuse((("datasets", key, "use_rot"), "views are mirrored but never rotated"))
+            if block["type"] == "SyntheticWeatherDataset":
+                refuse((("datasets", key, "type"), "views are fixed crops of files; use SingleImageDataset"))
+            if self.train.weights.wpl and not block.get("weather"):
+                refuse((("datasets", key, "weather"), "weather prompts need each set's class: haze, rain or snow"))
+        if self.train.weights.wpl and not self.sets("clear"):
+            refuse((("datasets", "clear"), "weather prompts need a set of clear photos"))
+        return self
