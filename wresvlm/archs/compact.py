@@ -1,4 +1,4 @@
-"""A small U-Net that trains on a CPU: plain convolutions, none of them at full resolution."""
+"""A network that trains on a CPU: plain convolutions, none of them at full resolution."""
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from wresvlm.archs.base import Network
 from wresvlm.core.registry import NETWORKS
 
-_GRID = 6  # cells a side in which the whole image is summarised
+_THUMBNAIL = (48, 48)
 
 
 def _conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
@@ -22,15 +22,7 @@ def _zeroed(layer: nn.Conv2d) -> nn.Conv2d:
 
 
 def _enlarged(x: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(x, like.shape[2:], mode="bilinear")
-
-
-def _cell_weights(length: int, device: torch.device) -> Tensor:
-    """_GRID x length: overlapping triangular windows, each adding up to 1. Adaptive pooling would not export."""
-    positions = (torch.arange(length, device=device) + 0.5) * _GRID / length
-    centres = torch.arange(_GRID, device=device)[:, None] + 0.5
-    weights = (1 - (positions - centres).abs()).clamp(min=1e-6)
-    return weights / weights.sum(1, keepdim=True)
+    return F.interpolate(x.contiguous(memory_format=torch.channels_last), like.shape[2:], mode="bilinear")
 
 
 class _Residual(nn.Module):
@@ -43,61 +35,100 @@ class _Residual(nn.Module):
 
 
 class _Context(nn.Module):
-    """Scales and shifts features by what the whole image shows. It works on a grid of fixed size, so a photo
-    looks to it as a scaled-down training crop does, and its receptive field is the same share of both."""
+    """Scales and shifts each channel by what the whole image shows."""
+
+    def __init__(self, width: int, extremes: bool) -> None:
+        super().__init__()
+        self.extremes = extremes
+        self.describe = _conv(width, width, 1)
+        self.modulation = nn.Sequential(
+            _conv(width * (1 + extremes), width, 1), nn.ReLU(inplace=True), _conv(width, 2 * width, 1)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        cues = self.describe(x).relu_()
+        summary = cues.mean((2, 3), keepdim=True)
+        if self.extremes:
+            summary = torch.cat([summary, cues.amax((2, 3), keepdim=True)], 1)
+        scale, shift = self.modulation(summary).chunk(2, 1)
+        return x * (2 * scale.sigmoid()) + shift
+
+
+class _Particles(nn.Module):
+    """A U-Net at 1/2, 1/4 and 1/8 of the resolution. It gives what to add to take streaks and flakes out."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        half, quarter, eighth = width, 2 * width, 3 * width
+        self.to_half = nn.Sequential(_conv(15, half), nn.ReLU(inplace=True))
+        self.to_quarter = nn.Sequential(nn.Conv2d(half, quarter, 2, 2), *(_Residual(quarter) for _ in range(depth)))
+        self.eighth = nn.Sequential(
+            nn.Conv2d(quarter, eighth, 2, 2),
+            *(_Residual(eighth) for _ in range(depth)),
+            _Context(eighth, extremes=False),  # a maximum would grow with the photo's size
+            _conv(eighth, quarter, 1),
+        )
+        self.from_quarter = nn.Sequential(*(_Residual(quarter) for _ in range(depth)), _conv(quarter, half, 1))
+        self.from_half = nn.Sequential(_conv(half, half), nn.ReLU(inplace=True), _zeroed(_conv(half, 12)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        blocks = F.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last)
+        # Streaks are faint beside the scene's colours, so detail goes in apart from them, amplified.
+        colour = _enlarged(F.avg_pool2d(x, 4), blocks)
+        half = self.to_half(torch.cat([10 * (blocks - colour.repeat_interleave(4, 1)), 3 * colour - 1.5], 1))
+        quarter = self.to_quarter(half)
+        quarter = quarter + F.interpolate(self.eighth(quarter), scale_factor=2)
+        half = half + F.interpolate(self.from_quarter(quarter), scale_factor=2)
+        return F.pixel_shuffle(self.from_half(half).contiguous(), 2).float() / 5
+
+
+class _Veil(nn.Module):
+    """Maps the haze's thickness and airlight. It sees a thumbnail of fixed size, so a whole photo looks to it
+    as a zoomed-out training crop does, and its receptive field is the same share of both."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.describe = _conv(width, width, 1)
-        self.whole = nn.Sequential(_conv(2 * width, 2 * width, 1), nn.ReLU(), _conv(2 * width, width, 1))
-        self.nearby = _Residual(width)
-        self.modulation = _zeroed(_conv(width, 2 * width, 1))
+        self.local = nn.Sequential(
+            nn.Conv2d(5, width, 2, 2), nn.ReLU(inplace=True), nn.Conv2d(width, 2 * width, 2, 2), _Residual(2 * width)
+        )
+        self.wide = nn.Sequential(
+            nn.Conv2d(2 * width, 3 * width, 2, 2),
+            _Context(3 * width, extremes=True),
+            _Residual(3 * width),
+            _Context(3 * width, extremes=True),
+            _conv(3 * width, 2 * width, 1),
+        )
+        self.head = nn.Sequential(
+            _conv(2 * width, 2 * width, 1), nn.ReLU(inplace=True), _zeroed(_conv(2 * width, 4, 1))
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, columns = _cell_weights(x.shape[2], x.device), _cell_weights(x.shape[3], x.device)
-        cells = torch.einsum("ih,nchw,jw->ncij", rows, self.describe(x).relu_(), columns)
-        summary = torch.cat([cells.mean((2, 3), keepdim=True), cells.amax((2, 3), keepdim=True)], 1)
-        cells = self.nearby(cells + self.whole(summary))
-        scale, shift = _enlarged(self.modulation(cells), x).chunk(2, 1)
-        return x * (2 * scale.sigmoid()) + shift
+        small = F.interpolate(x, _THUMBNAIL, mode="bilinear", antialias=True)
+        darkest = -F.max_pool2d(-small.amin(1, keepdim=True), 3, 1, 1)  # the dark channel, haze's plainest sign
+        cues = torch.cat([small, darkest, small.amax(1, keepdim=True)], 1)
+        local = self.local((4 * cues - 2).contiguous(memory_format=torch.channels_last))
+        return self.head(local + _enlarged(self.wide(local), local)).float()
 
 
 @NETWORKS.register
 class CompactNet(Network):
-    """K (x + R) + B, and the identity at first. R, at full resolution, takes out streaks and flakes. K and B invert
-    the scattering model; they are smooth, so they cannot damage detail.
+    """Takes out particles, then inverts the scattering model as K x + B. It starts as the identity.
 
-    `width` is the channels at half resolution, doubled at 1/4 and again at 1/8; `depth` the blocks at each of those two.
+    The two parts share no layer: in one trunk, haze's far larger errors drown what there is to learn about streaks.
+    `width` and `depth` size the first part, and `veil_width` the second.
     """
 
     size_multiple = 8
 
-    def __init__(self, width: PositiveInt = 24, depth: NonNegativeInt = 1) -> None:
+    def __init__(self, width: PositiveInt = 32, depth: NonNegativeInt = 1, veil_width: PositiveInt = 16) -> None:
         super().__init__()
-        half, quarter, eighth = width, 2 * width, 4 * width
-        self.to_half = nn.Sequential(_conv(15, half), nn.ReLU(inplace=True))
-        self.to_quarter = nn.Sequential(nn.Conv2d(half, quarter, 2, 2), *(_Residual(quarter) for _ in range(depth)))
-        self.to_eighth = nn.Sequential(
-            nn.Conv2d(quarter, eighth, 2, 2), *(_Residual(eighth) for _ in range(depth)), _Context(eighth)
-        )
-        self.veil = nn.Sequential(_conv(eighth, eighth, 1), nn.ReLU(inplace=True), _zeroed(_conv(eighth, 4, 1)))
-        self.from_eighth = nn.ConvTranspose2d(eighth, quarter, 2, 2)
-        self.from_quarter = nn.Sequential(
-            *(_Residual(quarter) for _ in range(depth)), nn.ConvTranspose2d(quarter, half, 2, 2)
-        )
-        self.particles = nn.Sequential(_conv(half, half), nn.ReLU(inplace=True), _zeroed(_conv(half, 12)))
+        self.particles, self.veil = _Particles(width, depth), _Veil(veil_width)
 
     def restore(self, x: Tensor) -> Tensor:
+        # The picture stays in float32, since bfloat16 cannot tell neighbouring 8-bit levels apart.
         x = x.contiguous()  # with three channels, arithmetic is quicker on planes
-        blocks = F.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last)
-        # Streaks are faint beside the scene's colours. Unless detail is amplified, they are learnt late.
-        colour = _enlarged(F.avg_pool2d(x, 4).contiguous(memory_format=torch.channels_last), blocks)
-        detail = blocks - colour.repeat_interleave(4, 1)
-        half = self.to_half(torch.cat([10 * detail, 3 * colour - 1.5], 1))
-        quarter = self.to_quarter(half)
-        eighth = self.to_eighth(quarter)
-        particles = self.particles(half + self.from_quarter(quarter + self.from_eighth(eighth)))
-        # In float32 from here on: bfloat16 cannot tell neighbouring 8-bit levels apart.
-        x = x + F.pixel_shuffle(particles.contiguous(), 2).float() / 10
-        gain, offset = _enlarged(self.veil(eighth).float(), x).contiguous().split([1, 3], 1)
-        return x + gain * (x - 0.8) + offset / 4
+        x = x + self.particles(x)
+        thickness, tone = self.veil(x.detach()).split([1, 3], 1)
+        gain = torch.expm1(3 * thickness.tanh())  # 1 / t - 1
+        gain, offset = _enlarged(torch.cat([gain, gain * (0.8 + tone / 2)], 1), x).contiguous().split([1, 3], 1)
+        return x + gain * x - offset

@@ -9,7 +9,7 @@ import numpy as np
 
 from wresvlm.core.registry import DATASETS
 from wresvlm.core.schema import DataPath
-from wresvlm.data.crops import crop, random_corner
+from wresvlm.data.crops import random_crop
 from wresvlm.data.datasets.base import ImageSet, Sample
 from wresvlm.data.images import Image, list_images, read_image
 from wresvlm.data.layout import find_folder
@@ -27,6 +27,7 @@ class SyntheticWeatherDataset(ImageSet):
     synthesiser: Synthesiser = Synthesiser()  # noqa: RUF009 (it is frozen)
     zoom_out: Share = 0.75  # how often a crop is a larger part of the photo, up to all of it, scaled down
     colour_jitter: Share = 0.0  # spread of a crop's exposure, gamma and saturation, before the weather
+    overcast: Share = 0.0  # how often its blues are washed out: bad weather seldom hides a blue sky
 
     def find(self) -> list[Sample]:
         folder = find_folder(self.dataroot_gt)
@@ -41,11 +42,10 @@ class SyntheticWeatherDataset(ImageSet):
     def draw(self, sample: Sample, size: int, rng: np.random.Generator) -> dict[str, Image]:
         """The weather goes on after the crop, so streaks and flakes keep their size in pixels at any zoom."""
         photo = self._photo(sample.lq)
-        height, width = photo.shape[:2]
-        side = size
-        if rng.random() < self.zoom_out and min(height, width) > size:
-            side = int(rng.integers(size, min(height, width), endpoint=True))
-        clear = _shrunk(crop(photo, *random_corner(height, width, side, rng), side), size)
+        zoomed = rng.random() < self.zoom_out and min(photo.shape[:2]) > size
+        clear = _zoomed_out(photo, size, rng) if zoomed else random_crop([photo], size, rng)[0]
+        if rng.random() < self.overcast:
+            clear = np.maximum(clear, cv2.convertScaleAbs(clear[..., [2, 2, 2]], alpha=rng.uniform(0.9, 1)))
         if self.colour_jitter:
             clear = _jittered(clear, self.colour_jitter, rng)
         return {"lq": self.synthesiser(clear, rng), "gt": clear}
@@ -59,10 +59,15 @@ class SyntheticWeatherDataset(ImageSet):
         return photo
 
 
-def _shrunk(square: Image, size: int) -> Image:
-    """Area averaging is quick only by whole factors, so the fraction is taken first, bilinearly."""
-    multiple = size * round(len(square) / size)
-    return cv2.resize(cv2.resize(square, (multiple, multiple)), (size, size), interpolation=cv2.INTER_AREA)
+def _zoomed_out(photo: Image, size: int, rng: np.random.Generator) -> Image:
+    """A part of the photo, more often large than small, squeezed into a square."""
+    share = rng.random() ** 0.5
+    height, width = (round(size + share * (side - size)) for side in photo.shape[:2])
+    top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
+    # Area averaging is quick only by whole factors, so the fraction is taken first, bilinearly.
+    multiples = size * round(width / size), size * round(height / size)
+    part = cv2.resize(photo[top : top + height, left : left + width], multiples)
+    return cv2.resize(part, (size, size), interpolation=cv2.INTER_AREA)
 
 
 def _jittered(image: Image, spread: float, rng: np.random.Generator) -> Image:

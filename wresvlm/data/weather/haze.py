@@ -8,28 +8,30 @@ from pydantic import Field
 
 from wresvlm.core.schema import Section
 from wresvlm.data.weather.fields import Floats, in_colour, plausible_depth, resized, smooth_noise
-from wresvlm.data.weather.ranges import Range, Share
+from wresvlm.data.weather.ranges import Range, Share, log_uniform
 
-Thickness = Annotated[float, Field(ge=0, le=10)]
+Thickness = Annotated[float, Field(gt=0, le=10)]
 
 
 class Haze(Section):
-    thickness: Range[Thickness] = (0.15, 1.5)  # -log t at the scene's middle distance
+    thickness: Range[Thickness] = (0.15, 1.7)  # -log t at the scene's middle distance
     relief: Range[Share] = (0.05, 0.6)  # spread of log thickness from near to far; 0 is a flat veil
-    airlight: Range[Share] = (0.5, 1.0)  # the bright end is the likelier
-    natural: Share = 0.5  # how often the next three apply; the rest is grey and even, as in the benchmarks
-    tint: Share = 0.05  # spread of the airlight's channels
+    airlight: Range[Share] = (0.75, 1.0)
+    natural: Share = 0.5  # how often the next four apply; the rest is grey and even, as in the benchmarks
+    gloom: Share = 0.4  # the most by which the airlight is dimmed
+    tint: Share = 0.035  # spread of the airlight's channels
     patchiness: Share = 0.25  # spread of log thickness between banks of fog; the airlight varies a quarter as much
     glow: Share = 0.3  # the most of the scene's light that arrives blurred
 
-    def __call__(self, picture: Floats, rng: np.random.Generator, thickness: float) -> Floats:
+    def __call__(self, picture: Floats, rng: np.random.Generator, bounds: tuple[float, float]) -> Floats:
+        """`bounds` is the range of thickness: its own, or that of a veil."""
+        thickness = log_uniform(bounds, rng)
         log_depth = rng.uniform(*self.relief) * plausible_depth(picture, rng)
-        darkest, brightest = self.airlight
-        airlight = np.full((3, 3, 3), brightest - (brightest - darkest) * rng.random() ** 1.7, np.float32)
+        airlight = np.full((3, 3, 3), rng.uniform(*self.airlight), np.float32)
         if rng.random() < self.natural:
             log_depth += rng.uniform(0, self.patchiness) * smooth_noise(picture.shape, int(rng.integers(3, 9)), rng)
             airlight *= 1 + rng.uniform(0, self.patchiness / 4) * rng.standard_normal((3, 3, 1))
-            airlight *= 1 + self.tint * rng.standard_normal(3)
+            airlight *= 1 - rng.uniform(0, self.gloom) + self.tint * rng.standard_normal(3)
             picture = _with_glow(picture, rng.uniform(0, self.glow) * min(thickness, 1), rng)
         transmission = in_colour(np.exp(-thickness * np.exp(log_depth)))
         airlight = resized(airlight.clip(0, 1), picture.shape)

@@ -20,16 +20,16 @@ Layers = Annotated[int, Field(ge=1, le=20)]
 
 class Rain(Section):
     layers: Range[Layers] = (1, 3)
-    length: Range[Pixels] = (7, 80)
-    width: Range[Pixels] = (0.7, 3)
+    length: Range[Pixels] = (5, 70)
+    width: Range[Pixels] = (0.6, 3)
     angle: Range[Degrees] = (-40, 40)  # from the vertical; the middle is the likelier
-    coverage: Range[Coverage] = (0.04, 1.2)  # the streaks' summed area over the picture's
+    coverage: Range[Coverage] = (0.06, 1.5)  # the streaks' summed area over the picture's
     opacity: Range[Opacity] = (0.15, 0.9)
-    veil: Range[Thickness] = (0.05, 0.8)
+    veil: Range[Thickness] = (0.08, 0.8)
 
     def __call__(self, picture: Floats, rng: np.random.Generator) -> Floats:
         layers = int(rng.integers(*self.layers, endpoint=True))
-        wind = self.angle[0] + (self.angle[1] - self.angle[0]) * rng.beta(2, 2)
+        wind = self.angle[0] + (self.angle[1] - self.angle[0]) * rng.beta(2.5, 2.5)
         coverage, opacity = log_uniform(self.coverage, rng), log_uniform(self.opacity, rng)
         exposure, gusts = log_uniform(self.length, rng), rng.uniform(0, 4)
         alpha = np.zeros(picture.shape[:2], np.float32)
@@ -49,8 +49,8 @@ class Snow(Section):
     stretch: Range[Annotated[float, Field(ge=1, le=20)]] = (1, 3)  # motion blur: length over width
     angle: Range[Degrees] = (-70, 70)
     coverage: Range[Coverage] = (0.015, 0.3)
-    opacity: Range[Opacity] = (0.4, 1.0)
-    veil: Range[Thickness] = (0.05, 1.0)
+    opacity: Range[Opacity] = (0.3, 1.0)
+    veil: Range[Thickness] = (0.1, 1.0)
 
     def __call__(self, picture: Floats, rng: np.random.Generator) -> Floats:
         layers = int(rng.integers(*self.layers, endpoint=True))

@@ -44,11 +44,11 @@ class Synthesiser(Section):
             return image.copy()
         picture = image * np.float32(1 / 255)
         if kind == "haze":
-            return self.camera_opt(self.haze_opt(picture, rng, rng.uniform(*self.haze_opt.thickness)), rng)
+            return self.camera_opt(self.haze_opt(picture, rng, self.haze_opt.thickness), rng)
 
         falling = [self.rain_opt, self.snow_opt][:: 1 if kind == "rain" else -1]
         if rng.random() < self.veiled:
-            picture = self.haze_opt(picture, rng, rng.uniform(*falling[0].veil))
+            picture = self.haze_opt(picture, rng, falling[0].veil)
         picture = falling[0](picture, rng)
         if self.rain and self.snow and rng.random() < self.sleet:
             picture = falling[1](picture, rng)
@@ -58,8 +58,7 @@ class Synthesiser(Section):
         """That one weather, from the strong half of its ranges, whatever its share. No noise and no JPEG."""
         picture = image * np.float32(1 / 255)
         if kind == "haze":
-            thin, thick = self.haze_opt.thickness
-            return to_pixels(self.haze_opt(picture, rng, rng.uniform((thin + thick) / 2, thick)))
+            return to_pixels(self.haze_opt(picture, rng, upper_half(self.haze_opt.thickness)))
         style = self.rain_opt if kind == "rain" else self.snow_opt
         strong = style.model_copy(update={"coverage": upper_half(style.coverage), "opacity": upper_half(style.opacity)})
         return to_pixels(strong(picture, rng))
