@@ -151,7 +151,7 @@ def test_every_outcome_is_reached_and_reported(job, monkeypatch, logged):
     captions = [["a bus in fog.", "a van in rain."], ["a cat in falling snow.", "a foggy day."], ["mist."]]
     rewrites = [["A bus in clear air.", "A van in rain."], ["A van on a dry day."], ["A dog."], ["A cat in sleet."]]
     monkeypatch.setattr(VLM, "answer", lambda *_: captions.pop(0))
-    monkeypatch.setattr(LanguageModel, "answer", lambda *_: rewrites.pop(0))
+    monkeypatch.setattr(LanguageModel, "continue_lines", lambda *_: rewrites.pop(0))
     assert list(job.run().values()) == [
         [("A bus in fog.", "A bus in clear air.")],
         [("A van in rain.", "A van on a dry day.")],
@@ -276,6 +276,5 @@ def test_the_real_small_models_describe_a_photo(job):
     view, context = replace(job.views[0], size=300), replace(job.context, precision="auto")
     ((pair,),) = describe([view], options := DescriptionOptions(), 1, job.path, context).values()
     assert "cat" in pair.positive and fault(pair, "haze") is None
-    examples = [(example.negative, example.positive) for example in options.examples]
-    model = LanguageModel(options.rewriter, context.device)
-    assert "tractor" in model.answer(options.instruction, examples, ["A tractor in a field in fog."], 16)[0]
+    (draft,) = writer.Writer(options, context)._rewrite({view: "A tractor in a field in thick fog."}).values()
+    assert "tractor" in draft.pair.positive and "fog" not in draft.pair.positive

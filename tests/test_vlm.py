@@ -130,14 +130,16 @@ def test_the_real_small_model_prefers_a_photo_to_itself_in_fog():
     assert clear > foggy + 0.5
 
 
-def test_sharing_the_examples_changes_no_answer(tmp_path):
+def test_sharing_the_examples_changes_no_answer_and_forbidding_a_word_does(tmp_path):
     model = LanguageModel(LanguageModelOptions(model=tiny_language_model(tmp_path)), CPU, "fp32")
-    examples, texts = [("a foggy road", "a clear road")], ["rain", "a bus on a hill in snow", "a boat"]
+    texts = [f"a foggy road: a clear road\n{text}:" for text in ("rain", "a bus on a hill in snow", "a boat")]
     plain = []
     for text in texts:
-        prompt = torch.tensor([model.prompt("Rewrite.", examples, text)])
+        prompt = torch.tensor([model.tokenizer.encode(text)])
         answer = model.network.generate(prompt, max_new_tokens=8)[0, prompt.shape[1] :]
         plain.append(model.tokenizer.decode(answer).strip())
-    assert model.answer("Rewrite.", examples, texts, 8) == plain
-    assert model.answer("Rewrite.", examples, texts[:1], 8) == plain[:1]
+    assert model.continue_lines(texts, 8) == plain
+    assert model.continue_lines(texts[:1], 8) == plain[:1]
     assert len(set(plain)) > 1
+    word = plain[0].split()[0]
+    assert word not in " ".join(model.continue_lines(texts, 8, forbidden=[word]))

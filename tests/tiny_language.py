@@ -1,4 +1,4 @@
-"""Tiny random chat models and VLMs of the real classes, saved as users' folders are."""
+"""Tiny random language models and VLMs of the real classes, saved as users' folders are."""
 
 import torch
 
@@ -8,8 +8,8 @@ from wresvlm.guidance.raters.generative import AUTHORS_QUESTION
 NOUNS = ["road", "car", "tree", "house", "bridge", "river", "person", "bus", "hill", "field", "boat", "tower"]
 _CORPUS = f"{AUTHORS_QUESTION} user assistant clear sunny rainy foggy hazy snowy blurry very yes no {' '.join(NOUNS)}"
 _TEMPLATE = (
-    "{% for turn in messages %}{{ turn.role }}: {% if turn.content is string %}{{ turn.content }}{% else %}"
-    "{% for part in turn.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}{% endif %}"
+    "{% for turn in messages %}{{ turn.role }}: "
+    "{% for part in turn.content %}{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}"
     "{{ '\\n' }}{% endfor %}assistant:"
 )
 _SIZES = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -28,7 +28,6 @@ def _tokenizer():
         pad_token="<pad>",
         eos_token="</s>",
         extra_special_tokens={"image_token": "<image>", "context_image_token": "<image>", **marks},
-        chat_template=_TEMPLATE,
     )
 
 

@@ -1,11 +1,11 @@
-"""Chat models that answer in a line, and what they share with vision-language models."""
+"""Language models that finish a line, and what they share with vision-language models."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import torch
 
-from wresvlm.core.errors import UserError, import_extra
+from wresvlm.core.errors import import_extra
 from wresvlm.core.hardware import Precision, compute_dtype
 from wresvlm.core.schema import Section
 from wresvlm.pretrained import hub
@@ -41,18 +41,22 @@ class LanguageModelOptions(Section):
         """The model's tokeniser or processor."""
         with hub.loading(self.model):
             loaded = loader.from_pretrained(hub.locate(self.model), trust_remote_code=self.trust_remote_code)
-        if not getattr(loaded, "chat_template", None):
-            raise UserError(f"'{self.model}' has no chat template; name its chat or instruction-tuned version")
         tokenizer = getattr(loaded, "tokenizer", loaded)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return loaded
 
 
+def _tokens_after_a_word(tokenizer: Any, text: str) -> list[int]:
+    """Some tokenisers spell the start of a text differently."""
+    before, after = (tokenizer.encode(each, add_special_tokens=False) for each in ("a", f"a{text}"))
+    return list(after[len(before) :])
+
+
 def complete(network: Any, tokenizer: Any, inputs: Mapping[str, Any], max_tokens: int, stop: str) -> list[str]:
-    """Greedy continuations of left-padded prompts, each ended by the first of the characters in `stop`."""
+    """Greedy continuations of left-padded prompts, each ended by the character `stop` at the latest."""
     ends = network.generation_config.eos_token_id
     ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
-    ends += [tokenizer.encode(f"word{mark}", add_special_tokens=False)[-1] for mark in stop]
+    ends += [_tokens_after_a_word(tokenizer, stop)[-1]]
     tokens = network.generate(
         **inputs,
         do_sample=False,
@@ -71,20 +75,13 @@ class LanguageModel:
         self.tokenizer = options.load_preprocessor(AutoTokenizer)
         self.network = options.load_network(AutoModelForCausalLM, device, precision)
 
-    def prompt(self, instruction: str, examples: Sequence[tuple[str, str]], text: str) -> list[int]:
-        """The examples are earlier turns of the chat. Not every template has a system role, so none is used."""
-        turns = [turn for example in examples for turn in example] + [text]
-        turns[0] = f"{instruction}\n\n{turns[0]}"
-        chat = [{"role": ("user", "assistant")[number % 2], "content": turn} for number, turn in enumerate(turns)]
-        written = self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        return list(self.tokenizer.encode(written, add_special_tokens=False))
-
     @torch.inference_mode()
-    def answer(
-        self, instruction: str, examples: Sequence[tuple[str, str]], texts: Sequence[str], max_tokens: int
-    ) -> list[str]:
-        """One line for each text. The instruction and the examples pass through the model once for all of them."""
-        prompts = [self.prompt(instruction, examples, text) for text in texts]
+    def continue_lines(self, texts: Sequence[str], max_tokens: int, forbidden: Sequence[str] = ()) -> list[str]:
+        """The rest of each text's last line, without the `forbidden` words.
+
+        What the texts begin with, such as examples, passes through the model once for all of them.
+        """
+        prompts = [self.tokenizer.encode(text) for text in texts]
         shared = 0
         while all(shared + 1 < len(each) and each[shared] == prompts[0][shared] for each in prompts):
             shared += 1
@@ -95,11 +92,13 @@ class LanguageModel:
         rows = [each[:shared] + padding * gap + each[shared:] for each, gap in zip(prompts, gaps, strict=True)]
         masks = [[1] * shared + [0] * gap + [1] * (longest - shared - gap) for gap in gaps]
         tokens, mask = torch.tensor([rows, masks], device=self.network.device)
-        inputs = {"input_ids": tokens, "attention_mask": mask}
+        inputs: dict[str, Any] = {"input_ids": tokens, "attention_mask": mask}
         if shared:
             # transformers is renaming the cache; the model's output has the name that this release takes.
             output = self.network.base_model(input_ids=tokens[:1, :shared], use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
             output[name].batch_repeat_interleave(len(texts))
             inputs[name] = output[name]
+        if forbidden:
+            inputs["bad_words_ids"] = [_tokens_after_a_word(self.tokenizer, f" {word}") for word in forbidden]
         return complete(self.network, self.tokenizer, inputs, max_tokens, stop="\n")

@@ -28,6 +28,8 @@ class Prompter:
         self.processor = options.load_preprocessor(AutoProcessor)
         if not hasattr(self.processor, "image_processor"):
             raise UserError(f"'{options.model}' takes no images; name an image-text-to-text model")
+        if not self.processor.chat_template:
+            raise UserError(f"'{options.model}' has no chat template; name its chat or instruction-tuned version")
         self.tokenizer = self.processor.tokenizer
         self.image_options = {} if options.tiles else _one_tile(self.processor.image_processor)
 

@@ -1,11 +1,12 @@
 """What makes a pair of descriptions valid. The checks read English words; no model judges another."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 # Even a list of rare words, at 2.3 characters a token, then fits the 64 tokens of SigLIP and the 77 of CLIP.
 MAX_CHARACTERS = 140
-_LEAST_OVERLAP = 0.8
+_LEAST_OVERLAP = 0.85
 
 # Snow that lies is scene, and so is a rain jacket: "in the snow" and "a snowy road" name no weather to remove.
 _KINDS = {
@@ -46,9 +47,9 @@ def weather_named(text: str) -> str | None:
     return next((kind for kind, words in _KINDS.items() if _says(words, _affirmed(text))), None)
 
 
-def scene_words(text: str) -> set[str]:
+def scene_words(text: str) -> Counter[str]:
     words = re.findall(r"[^\W_]+", re.sub(WEATHER_WORD, " ", text.lower()))
-    return {word.removesuffix("s") for word in words if not _FILLER.fullmatch(word)}
+    return Counter(word.removesuffix("s") for word in words if not _FILLER.fullmatch(word))
 
 
 def negative_fault(text: str, weather: str | None = None) -> str | None:
@@ -68,7 +69,7 @@ def fault(pair: Pair, weather: str | None = None) -> str | None:
     if _says(f"{_BAD}|{_DULL}", pair.positive):  # "no rain" too: image-text encoders all but ignore negation
         return "the positive names bad weather"
     before, after = map(scene_words, pair)
-    if len(before & after) < _LEAST_OVERLAP * len(before | after):
+    if (before & after).total() < _LEAST_OVERLAP * (before | after).total():
         return "the two describe different scenes"
     if max(map(len, pair)) > MAX_CHARACTERS:
         return f"a text is longer than {MAX_CHARACTERS} characters, so the encoder may not read its end"

@@ -32,6 +32,7 @@ _EXAMPLES = [
     ("A man with an umbrella on a rainy day.", "A man with an umbrella on a clear day."),
     ("A harbour with boats and a hazy sky.", "A harbour with boats and a clear sky."),
 ]
+_FORBIDDEN = ("rain", "rainy", "raining", "fog", "foggy", "haze", "hazy", "mist", "misty", "snowing", "snowfall")
 
 
 class DescriptionOptions(Section):
@@ -39,11 +40,14 @@ class DescriptionOptions(Section):
     question: Text = "Describe the scene and its weather in one short sentence."
     answer_start: str = "A photo of"
     # Asked only about the views whose first answer holds no scene.
-    scene_question: Text = "Which objects are in this photo? Answer in one short sentence."
+    scene_question: Text = "Describe the place in one short sentence, without the weather."
+    scene_answer_start: str = "An outdoor scene with"
     # With none, every pair is built from the scene and a weather clause.
     rewriter: LanguageModelOptions | None = LanguageModelOptions(model="HuggingFaceTB/SmolLM2-135M-Instruct")
     instruction: Text = "Rewrite each caption for clear weather. Change only the words about the weather."
     examples: tuple[Example, ...] = tuple(Example(negative=bad, positive=fair) for bad, fair in _EXAMPLES)
+    # The rewriter cannot write these, so a small one cannot just copy the caption.
+    forbidden_words: tuple[Text, ...] = _FORBIDDEN
     retries: NonNegativeInt = 1
     max_tokens: PositiveInt = 28  # of a caption
     batch_size: PositiveInt = 16

@@ -49,8 +49,8 @@ _WEATHER_TALK = [
     # "the sky is overcast", "it's raining hard"
     rf"\b(?:the (?:sky|weather|air|day)|it)(?:'s| is| looks| appears)\b[^,.;]*{WEATHER_WORD}[^,.;]*",
     # "in the heavy rain", "on a foggy day", "with fog in the background"
-    rf"(?:\b(?:covered|shrouded) )?(?:\b{_LINK} )?(?:\b{_ARTICLE} )?{_RUN}{_BEARER}(?: (?:is )?falling(?: down)?)?"
-    rf"(?: in the (?:air|background|distance))?(?= *(?:$|[,.;]|{_LINK}\b))",
+    rf"(?:\b(?:covered|shrouded|in front) )?(?:\b{_LINK} )?(?:\b{_ARTICLE} )?{_RUN}{_BEARER}"
+    rf"(?: (?:is )?falling(?: down)?)?(?: in the (?:air|background|distance))?(?= *(?:$|[,.;]|{_LINK}\b))",
     # the adjective of "a foggy road"
     _RUN,
 ]

@@ -13,7 +13,7 @@ from wresvlm.guidance.descriptions.options import DescriptionOptions
 from wresvlm.guidance.descriptions.wording import built_pairs, scene_of, tidy
 from wresvlm.guidance.raters.base import RaterContext
 from wresvlm.guidance.views import View
-from wresvlm.pretrained.language_model import LanguageModel, LanguageModelOptions
+from wresvlm.pretrained.language_model import LanguageModel
 from wresvlm.pretrained.vlm import VLM
 
 _ROOM_FOR_REWRITE = 8  # tokens beyond a caption's
@@ -23,6 +23,11 @@ class Draft(NamedTuple):
     pair: Pair | None
     outcome: Outcome
     caption: str | None
+
+
+def _lead_in(negative: str) -> str:
+    """Plain text and not chat turns, in which a small model only repeats the caption."""
+    return f"Bad weather: {negative}\nClear weather:"
 
 
 @contextmanager
@@ -54,7 +59,8 @@ class Writer:
                 line = max(usable, key=lambda line: line.edited)  # a user's correction carries on to later rounds
                 captions[view] = str(line.negative if line.edited else line.caption)
         rest = {view: text for view, text in captions.items() if view not in drafts}
-        rest |= self._ask([view for view in rest if not scene_of(rest[view])], self.options.scene_question)
+        sceneless = [view for view, text in rest.items() if not scene_of(text)]
+        rest |= self._ask(sceneless, self.options.scene_question, self.options.scene_answer_start)
         for view, text in rest.items():
             weather, used = view.weather or weather_named(captions[view]), [line.pair for line in earlier[view.key]]
             valid = (pair for pair in built_pairs(scene_of(text), weather) if not fault(pair, weather))
@@ -62,7 +68,7 @@ class Writer:
             drafts[view] = Draft(pair, "built" if pair else "failed", text)
         return {view: drafts.get(view, Draft(None, "failed", None)) for view in views}
 
-    def _ask(self, views: Sequence[View], question: str, answer_start: str = "") -> dict[View, str]:
+    def _ask(self, views: Sequence[View], question: str, answer_start: str) -> dict[View, str]:
         options, context = self.options, self.context
         if not views:
             return {}
@@ -85,11 +91,11 @@ class Writer:
     def _rewrite(self, captions: Mapping[View, str]) -> dict[View, Draft]:
         """Only the views whose rewrite passes the checks."""
         options, context = self.options, self.context
-        rewriter: LanguageModelOptions | None = options.rewriter
+        rewriter = options.rewriter
         if rewriter is None or not captions:
             return {}
         texts = sorted(set(captions.values()), key=lambda text: (len(text), text))  # a batch ends with its longest
-        asked = options.model_dump(include={"instruction", "examples", "retries", "max_tokens"})
+        asked = options.model_dump(include={"instruction", "examples", "forbidden_words", "retries", "max_tokens"})
         attempts = context.cache.map(
             "rewriting descriptions",
             [rewriter.require(), asked, context.precision],
@@ -110,12 +116,13 @@ class Writer:
     def _attempts(self, model: LanguageModel, captions: Sequence[str]) -> list[list[str]]:
         """Each caption's rewrites, up to the first valid one. A retry is greedy too, but rotates the examples."""
         options = self.options
-        examples = [(example.negative, example.positive) for example in options.examples]
+        examples = [f"{_lead_in(example.negative)} {example.positive}" for example in options.examples]
         attempts: dict[str, list[str]] = {caption: [] for caption in captions}
         pending = list(captions)
         for turn in range(min(options.retries + 1, max(len(examples), 1))):
-            shown = examples[turn:] + examples[:turn]
-            answers = model.answer(options.instruction, shown, pending, options.max_tokens + _ROOM_FOR_REWRITE)
+            shown = [options.instruction, *examples[turn:], *examples[:turn]]
+            prompts = ["\n\n".join([*shown, _lead_in(caption)]) for caption in pending]
+            answers = model.continue_lines(prompts, options.max_tokens + _ROOM_FOR_REWRITE, options.forbidden_words)
             for caption, answer in zip(pending, answers, strict=True):
                 attempts[caption].append(tidy(answer))
             pending = [caption for caption in pending if fault(Pair(caption, attempts[caption][-1]))]
