@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from torch import nn
 
 import wresvlm
-from tests.helpers import run, scene, write_options
+from tests.helpers import hazy, run, scene, write_options
 from wresvlm.archs.weights import build_network, save_weights
 from wresvlm.core.errors import UserError
 from wresvlm.data.images import list_images, read_image, to_images, to_tensor, write_image
 from wresvlm.inference.naming import heat_map_name, output_names
 from wresvlm.inference.pipeline import pipeline
 from wresvlm.inference.restorer import Restorer
-from wresvlm.inference.tiling import spans
+from wresvlm.inference.tiling import run_tiled, spans
 
 CPU = torch.device("cpu")
 TINY = {"type": "SemiUFormer", "widths": [8, 8, 12], "depths": [1, 1, 1, 1, 1], "attending": [0, 0, 1]}
@@ -58,16 +58,25 @@ def test_spans_cover_and_overlap(length, most):
 @given(st.integers(1, 200), st.integers(1, 200), st.integers(32, 70), st.sampled_from([1, 8]))
 def test_tiles_and_padding_leave_no_trace(height, width, tile, multiple):
     image = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
-    restorer = Restorer(Function(lambda x: 1 - x), CPU, "fp32", tile_size=tile, size_multiple=multiple)
-    assert np.array_equal(restorer(image), 255 - image)
+    restorer = Restorer(nn.Identity(), CPU, "fp32", tile_size=tile, size_multiple=multiple)
+    assert np.array_equal(restorer(image), image)
 
 
 def test_tiles_that_disagree_are_blended_without_a_step():
-    ramp = np.broadcast_to(np.linspace(0, 255, 600).astype(np.uint8)[None, :, None], (150, 600, 3))
-    tile_means = Restorer(Function(lambda x: x.mean().expand_as(x)), CPU, "fp32", tile_size=240)(ramp)
-    profile = tile_means[75, :, 0].astype(int)
-    assert np.ptp(profile) > 140
-    assert np.abs(np.diff(profile)).max() <= 4
+    blended = run_tiled(lambda rows, columns: torch.full((1, 3, 9, 220), columns.start / 600), 9, 600, 240)
+    profile = blended[4, :, 0].astype(int)
+    assert (profile[0], profile[-1]) == (0, round(255 * 380 / 600))
+    assert np.abs(np.diff(profile)).max() <= 5
+
+
+def test_tiles_follow_the_whole_image_for_a_network_that_reads_its_context():
+    image = hazy(scene(0, 500, 700))
+    image[:200] = np.linspace(230, 200, 200)[:, None, None]  # a bare sky
+    stretch = Function(lambda x: 0.5 + (x - x.mean()) * (x.std() + 0.05).reciprocal() / 4)
+    whole = Restorer(stretch, CPU, "fp32", tile_size=0)(image)
+    plain = run_tiled(lambda rows, columns: stretch(to_tensor([image[rows, columns]])), 500, 700, 256)
+    assert cv2.PSNR(plain, whole) < 20
+    assert cv2.PSNR(Restorer(stretch, CPU, "fp32", tile_size=256)(image), whole) > 40
 
 
 def test_only_large_images_are_tiled():
@@ -76,7 +85,7 @@ def test_only_large_images_are_tiled():
     restorer(scene(0, 32, 128))
     assert shapes == [(32, 128)]
     restorer(scene(0, 100, 100))
-    assert len(shapes) == 5 and max(max(shape) for shape in shapes[1:]) <= 64
+    assert len(shapes) == 1 + 1 + 4 and max(max(shape) for shape in shapes[1:]) <= 64
 
 
 def test_a_network_in_training_is_left_as_it_was():

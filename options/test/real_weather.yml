@@ -26,6 +26,7 @@ path:
   pretrain_network_g: experiments/wresvlm_msbdn/models/net_g_latest.pth
 
 val:
+  tile_size: 2048                  # images up to 5 megapixels pass whole; lower it if memory is short
   best_metric: musiq               # ranks the best and worst cases in the report
   metrics:                         # models are loaded one at a time
     # These six need the `iqa` extra.

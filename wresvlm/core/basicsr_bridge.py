@@ -27,7 +27,7 @@ def _metric_factory(function: Callable[..., Any]) -> Callable[..., BorrowedMetri
 
     # Without their **kwargs, which would swallow a misspelt key.
     options = [
-        each.replace(kind=each.KEYWORD_ONLY, **({"default": 0, "annotation": int} if name == "crop_border" else {}))
+        (each.replace(default=0, annotation=int) if name == "crop_border" else each).replace(kind=each.KEYWORD_ONLY)
         for name, each in parameters.items()
         if name not in _IMAGE_PARAMETERS and each.kind is not each.VAR_KEYWORD
     ]

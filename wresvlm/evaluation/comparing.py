@@ -66,7 +66,8 @@ def match_results(names: Sequence[str], found: Sequence[str]) -> dict[str, str]:
     }
     complete = [ending for ending, each in matches.items() if len(each) == len(names)]
     if not complete:
-        missing = sorted(set(names) - set(max(matches.values(), key=len)))
+        nearest = max(matches.values(), key=len)
+        missing = [name for name in names if name not in nearest]
         raise UserError(f"{len(missing)} of {len(names)} images have no result:{listing(missing)}")
     if len(complete) > 1 and "" not in complete:
         raise UserError(f"each image has several results, ending in {' and '.join(complete)}; keep one kind there")

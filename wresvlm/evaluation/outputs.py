@@ -20,7 +20,7 @@ FILES = SUMMARY, "scores.csv", "table.md", "table.tex", "report.html"
 
 def _protocol(results: Results, setting: dict[str, str]) -> dict[str, Any]:
     return setting | {
-        "images": "whole, at their own size; results are clamped and rounded to 8 bits before scoring",
+        "images": "at their own size; results are clamped and rounded to 8 bits before scoring",
         "means": "a set or a weather is the mean over its images; overall is the plain mean of the weathers",
         "intervals": f"95% of the difference from {results.baseline}, by a paired bootstrap over images "
         f"({RESAMPLES} resamples); none for fewer than {FEWEST_FOR_INTERVAL} images",

@@ -45,7 +45,7 @@ def _load(options: TestOptions, device: torch.device) -> tuple[Restorer, dict[st
     )
     if val.save_uncertainty:
         restorer.require_uncertainty()
-    tiles = f"tiled above {val.tile_size} x {val.tile_size} pixels" if val.tile_size else "never tiled"
+    tiles = f"tiles of {val.tile_size} above {restorer.most_whole_pixels:,} pixels" if val.tile_size else "never tiled"
     padding = f"; padded to multiples of {restorer.size_multiple}" if restorer.size_multiple > 1 else ""
     return restorer, {
         "weights": f"SHA-256 {file_digest(paths.pretrain_network_g)}...; {paths.param_key_g or 'EMA weights if any'}",

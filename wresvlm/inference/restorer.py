@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from wresvlm.core.errors import UserError
 from wresvlm.core.hardware import Precision, autocast, compute_dtype
 from wresvlm.data.images import Image, to_images, to_tensor
+from wresvlm.inference.overview import Overview
 from wresvlm.inference.tiling import run_tiled
 
-TILE_SIZE = 1440  # as many pixels as 1920 x 1080
+TILE_SIZE = 1024  # DehazeFormer-s takes 2 GB a megapixel in float32, and a large photo about 1 GB besides
 # The ends of a heat map's colours, as ln(theta). They are fixed, so maps can be compared and a flat one looks flat.
 HEAT_RANGE = (math.log(0.5 / 255), math.log(32 / 255))
 _BASICSR_MULTIPLE = 8  # RRDBNet unshuffles by 4, and SwinIR's windows are 8 wide
@@ -43,7 +44,7 @@ def _evaluating(net: nn.Module) -> Iterator[None]:
 class Restorer:
     """`net` is already on `device`, and is left as it was found, so it may be one that is being trained.
 
-    An image with more pixels than one tile is tiled; a `tile_size` of 0 turns that off. Sides are padded to
+    A large image is tiled; a `tile_size` of 0 turns that off. Sides are padded to
     `size_multiple`, for networks that do not take every size.
     """
 
@@ -62,6 +63,11 @@ class Restorer:
         self.tile_size = tile_size
         borrowed = type(net).__module__.startswith("basicsr.")
         self.size_multiple = size_multiple or (_BASICSR_MULTIPLE if borrowed else 1)
+
+    @property
+    def most_whole_pixels(self) -> int:
+        """A little more than a tile, since tiling such an image would double the work to save little memory."""
+        return self.tile_size**2 * 5 // 4
 
     def __call__(self, image: Image) -> Image:
         return self._run(self.net, image)
@@ -89,11 +95,19 @@ class Restorer:
         forward = partial(self._forward, network)
         try:
             with _evaluating(self.net), keeping_random_state(self.device):
-                if 0 < self.tile_size**2 < image.shape[0] * image.shape[1]:
-                    return run_tiled(forward, image, self.tile_size, overlap=self.tile_size // 6)
+                if 0 < self.most_whole_pixels < image.shape[0] * image.shape[1]:
+                    return self._tiled(forward, image)
                 return to_images(forward(image))[0]
         except torch.OutOfMemoryError:
             raise UserError(f"{self.device} ran out of memory; use a smaller tile size") from None
+
+    def _tiled(self, forward: Callable[[Image], Tensor], image: Image) -> Image:
+        overview = Overview(forward, image, self.tile_size**2)
+
+        def tile_at(rows: slice, columns: slice) -> Tensor:
+            return overview.adjust(forward(image[rows, columns]).cpu(), rows, columns)
+
+        return run_tiled(tile_at, image.shape[0], image.shape[1], self.tile_size)
 
     def _forward(self, network: Callable[[Tensor], Tensor], image: Image) -> Tensor:
         height, width = image.shape[:2]

@@ -36,9 +36,9 @@ def blend_weights(parts: list[slice]) -> list[Tensor]:
     return [weight / total[part] for weight, part in zip(weights, parts, strict=True)]
 
 
-def run_tiled(forward: Callable[[Image], Tensor], image: Image, tile_size: int, overlap: int) -> Image:
-    """`forward` gives 1 x C x H x W in 0..1. Only one row of tiles is held in floating point at a time."""
-    height, width = image.shape[:2]
+def run_tiled(tile_at: Callable[[slice, slice], Tensor], height: int, width: int, tile_size: int) -> Image:
+    """`tile_at(rows, columns)` gives 1 x C x H x W in 0..1. Only one row of tiles is held in floating point."""
+    overlap = tile_size // 8
     rows, columns = spans(height, tile_size, overlap), spans(width, tile_size, overlap)
     column_weights = blend_weights(columns)
     finished: list[Image] = []
@@ -47,7 +47,7 @@ def run_tiled(forward: Callable[[Image], Tensor], image: Image, tile_size: int, 
     for row, row_weight, end in zip(rows, blend_weights(rows), ends, strict=True):
         strip = None
         for column, column_weight in zip(columns, column_weights, strict=True):
-            tile = forward(image[row, column]).cpu()
+            tile = tile_at(row, column)
             if strip is None:
                 strip = torch.zeros(*tile.shape[:3], width)
             strip[..., column].addcmul_(tile, row_weight[:, None] * column_weight)

@@ -59,7 +59,7 @@ def add_commands(subcommands: Subcommands) -> None:
     add("-opt", type=user_path, metavar="FILE", help="take network_g, and the weights, from an option file")
     add("--force_yml", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="override that file")
     add("--uncertainty", action="store_true", help="also save <name>_uncertainty.png, a SemiUFormer's heat map")
-    add("--tile-size", type=int, metavar="PIXELS", help="larger photos are tiled (default: 1440; 0 never tiles)")
+    add("--tile-size", type=int, metavar="PIXELS", help="larger photos are tiled (default: 1024; 0 never tiles)")
     add("--size-multiple", type=int, metavar="PIXELS", help="pad to this, for a network that needs it")
     add("--precision", choices=["auto", "fp32", "bf16", "fp16"], help="default: bf16 where the hardware has it")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
