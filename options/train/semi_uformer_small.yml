@@ -9,7 +9,12 @@ datasets:
   train:
     type: SyntheticWeatherDataset
     dataroot_gt: clear/train
-    synthesiser: {haze: 1, rain: 0, snow: 0, clear: 0}
+    synthesiser:
+      haze: 1
+      rain: 0
+      snow: 0
+      clear: 0
+      haze_opt: {airlight: [0.8, 1], natural: 0.25}  # mostly grey and even, like the paper's OTS
     zoom_out: 1  # the network judges haze by whole-image statistics, so its crops should show whole scenes
     gt_size: 64
     batch_size_per_gpu: 8
@@ -22,16 +27,19 @@ network_g:
   type: SemiUFormer
   widths: [16, 32, 48]
   depths: [1, 1, 2, 1, 1]
-  attending: [0, 1, 2]
+  attending: [0, 0, 2]
 network_d: {width: 8}
 
 train:
-  total_iter: 4800
-  student_share: 0.2
+  total_iter: 4200
+  student_share: 0.1
+  student_lr_scale: 0.01  # stage 2 only fine-tunes: its frozen uncertainty block must still fit the features
   ema_decay: 0.995
   warmup_iter: 50
   optim_g: {type: Adam, lr: 2e-3, betas: [0.9, 0.99]}
   scheduler: {type: LinearDecayLR, hold: 0.5}
-  dark_channel_window: 15
+  dark_channel_window: 15  # the default 35 is half of this crop
+  # A teacher this small leaves haze behind. At the paper's weight of 2, Eq. 8 teaches the student to leave it too.
+  loss_weights: {identity: 0.05}
 
-logger: {print_freq: 120, save_checkpoint_freq: 1200}
+logger: {print_freq: 120, save_checkpoint_freq: 600}

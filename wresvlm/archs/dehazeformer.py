@@ -41,14 +41,16 @@ def _pointwise(inputs: int, outputs: int, gain: float) -> nn.Conv2d:
 
 
 class WindowAttention(nn.Module):
-    offsets: Tensor
+    offsets: Tensor  # each distinct query minus key, on a log scale
+    offset_of_pair: Tensor
 
     def __init__(self, heads: int, shift: int) -> None:
         super().__init__()
         self.heads, self.shift = heads, shift
         self.position_bias = nn.Sequential(nn.Linear(2, 256), nn.ReLU(), nn.Linear(256, heads))
-        places = torch.cartesian_prod(torch.arange(WINDOW), torch.arange(WINDOW))
-        offsets = places[:, None] - places[None]
+        span, side = torch.arange(1 - WINDOW, WINDOW), torch.arange(WINDOW)
+        offsets, places = torch.cartesian_prod(span, span), (side[:, None] * len(span) + side).flatten()
+        self.register_buffer("offset_of_pair", (places[:, None] - places + len(offsets) // 2).flatten(), False)
         self.register_buffer("offsets", offsets.sign() * offsets.abs().log1p(), persistent=False)
 
     def pad(self, x: Tensor) -> Tensor:
@@ -66,8 +68,8 @@ class WindowAttention(nn.Module):
             each.permute(0, 2, 3, 1).reshape(grid).permute(0, 1, 3, 5, 2, 4, 6).flatten(4, 5)
             for each in (query, key, self.pad(value))
         )
-        logits = query @ key.transpose(-2, -1)
-        logits = logits + self.position_bias(self.offsets).permute(2, 0, 1).contiguous()
+        bias = self.position_bias(self.offsets).float().T.index_select(1, self.offset_of_pair).to(query.dtype)
+        logits = query @ key.transpose(-2, -1) + bias.view(self.heads, WINDOW**2, WINDOW**2)
         attended = (logits.softmax(-1) @ value).unflatten(4, (WINDOW, WINDOW)).permute(0, 1, 4, 2, 5, 3, 6)
         attended = attended.reshape(batch, rows * WINDOW, columns * WINDOW, channels)
         return attended.narrow(1, self.shift, height).narrow(2, self.shift, width).permute(0, 3, 1, 2)

@@ -46,7 +46,8 @@ class TransposedConv(nn.ConvTranspose2d):
     def forward(self, x: Tensor, output_size: None = None) -> Tensor:  # type: ignore[override]
         assert self.bias is not None
         x = F.conv_transpose2d(x, self.weight, None, self.stride, self.padding)  # type: ignore[arg-type]
-        return x.add_(self.bias.to(x.dtype)[:, None, None])
+        # A whole row of biases, laid out as the feature is, keeps the addition vectorised.
+        return x.add_(torch.empty_like(x[:1, :, :1]).copy_(self.bias[:, None, None]))
 
 
 class _DepthwiseInStrips(torch.autograd.Function):
