@@ -68,11 +68,10 @@ class WeatherPrompts:
     def load(cls, path: Path) -> Self:
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)
-            prompts = cls.from_state_dict(state)
+            check_format(state["format"], _FORMAT, path)
+            return cls.from_state_dict(state)
         except (OSError, EOFError, RuntimeError, UnpicklingError, LookupError, TypeError) as error:
             raise UserError(f"{path} is missing, damaged or not a file of weather prompts") from error
-        check_format(state.get("format"), _FORMAT, path)
-        return prompts
 
 
 @dataclass(frozen=True)

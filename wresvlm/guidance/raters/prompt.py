@@ -8,18 +8,18 @@ from pydantic import Field
 from wresvlm.core.registry import RATERS
 from wresvlm.data.images import Image
 from wresvlm.guidance.embeddings import encoder_identity
-from wresvlm.guidance.prompts import WRITTEN_PROMPTS
 from wresvlm.guidance.raters.base import Rater, RaterContext
 from wresvlm.pretrained.image_text import SMALL_MODEL, ImageTextOptions
 
 Prompts = Annotated[tuple[str, ...], Field(min_length=1)]
 
-_CLEAR, *_WEATHER = WRITTEN_PROMPTS.values()
-
 
 @RATERS.register
 class PromptRater(Rater):
-    """The log-odds of the `good` prompts against the `bad` ones. A probability would saturate, and tie."""
+    """The mean logit of the `good` prompts minus that of the `bad` ones.
+
+    A softmax would heed only the likeliest weather, and so take fog added to a snowy scene for an improvement.
+    """
 
     def __init__(
         self,
@@ -27,8 +27,8 @@ class PromptRater(Rater):
         /,
         model: str = SMALL_MODEL,
         pretrained: str | None = None,
-        good: Prompts = (_CLEAR,),
-        bad: Prompts = tuple(_WEATHER),
+        good: Prompts = ("a clear photo of an outdoor scene",),
+        bad: Prompts = ("fog overlay", "rain overlay", "falling snow overlay"),
     ) -> None:
         self._context, self._good, self._bad = context, good, bad
         self._options = ImageTextOptions(model=model, pretrained=pretrained)
@@ -48,4 +48,4 @@ class PromptRater(Rater):
         # In float64, which a caller's autocast leaves alone.
         logits = self._encoder.logit_scale * self._encoder.embed_photos(images).cpu().double() @ self._texts.T
         good, bad = logits.split([len(self._good), len(self._bad)], dim=1)
-        return (good.logsumexp(dim=1) - bad.logsumexp(dim=1)).tolist()
+        return (good.mean(dim=1) - bad.mean(dim=1)).tolist()
