@@ -1,0 +1,84 @@
+"""CompactNet, and the optimiser and loss of its recipe."""
+
+import copy
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from tests.helpers import hazy, scene
+from wresvlm.archs.compact import CompactNet
+from wresvlm.data.images import to_tensor
+from wresvlm.losses.rmse import RMSELoss
+from wresvlm.models.muon import Muon, orthogonalised
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_it_starts_as_the_exact_identity_even_in_bfloat16():
+    x = torch.rand(2, 3, 21, 34)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(CompactNet()(x), x)
+
+
+def test_what_it_learns_of_haze_on_small_crops_holds_on_a_large_photo():
+    net, loss = CompactNet(width=4, depth=0, veil_width=8), RMSELoss()
+    optimizer = Muon(net.parameters(), lr=5e-3)
+    for step in range(60):
+        clear = [scene(4 * step + index, 32, 32) for index in range(4)]
+        loss(net(to_tensor([hazy(each) for each in clear])), to_tensor(clear)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    clear = scene(999, 240, 320)
+    before, truth = to_tensor([hazy(clear)]), to_tensor([clear])
+    assert loss(net(before), truth) < 0.25 * loss(before, truth)
+
+
+def test_rmse_is_taken_per_image():
+    output = torch.tensor([[3.0, -3, 3, 3], [0, 0, 0, 2]]).view(2, 1, 2, 2)
+    assert RMSELoss(loss_weight=2)(output, torch.zeros_like(output)).item() == pytest.approx(2 * (3 + 1) / 2, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(16, 90), (90, 16)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    result = orthogonalised(left * torch.logspace(0, -1.3, 16) @ right).float()
+    core = left.T @ result @ right.T
+    assert core.diag().min() > 0.6 and core.diag().max() < 1.25
+    assert (core - core.diag().diag()).abs().max() < 0.1
+
+
+def test_muon_moves_a_convolution_against_its_gradient_and_a_bias_as_adam_does():
+    layer = torch.nn.Conv2d(8, 16, 3).to(memory_format=torch.channels_last)
+    start, bias = layer.weight.detach().clone(), torch.nn.Parameter(layer.bias.detach().clone())
+    ours, adam = Muon(layer.parameters(), lr=0.01), torch.optim.Adam([bias], 0.01, (0.9, 0.99))
+    layer.weight.grad = torch.randn_like(start)
+    for _ in range(3):
+        layer.bias.grad = bias.grad = torch.randn(16)
+        ours.step()
+        adam.step()
+    moved = (start - layer.weight).detach()
+    assert F.cosine_similarity(moved.flatten(), layer.weight.grad.flatten(), 0) > 0.9
+    assert moved.square().mean().sqrt().item() == pytest.approx(3 * 0.2 * 0.01, rel=0.25)
+    torch.testing.assert_close(layer.bias, bias)
+
+
+def test_muon_resumes_exactly():
+    layers = [torch.nn.Conv2d(3, 16, 3) for _ in range(2)]
+    optimizers = [Muon(layer.parameters(), lr=0.01, weight_decay=0.1) for layer in layers]
+    x = torch.rand(1, 3, 8, 8)
+
+    def step(index):
+        optimizers[index].zero_grad()
+        layers[index](x).square().mean().backward()
+        optimizers[index].step()
+
+    step(0)
+    layers[1].load_state_dict(layers[0].state_dict())
+    optimizers[1].load_state_dict(copy.deepcopy(optimizers[0].state_dict()))
+    step(0)
+    step(1)
+    assert all(map(torch.equal, layers[0].parameters(), layers[1].parameters()))
