@@ -45,14 +45,18 @@ TREES = {  # the folders that the option file names, then the files as they unpa
     "HSTS": ("synthetic", "original", {"synthetic/0586.jpg": "original/0586.jpg"}),
     "Outdoor-Rain": ("train/in", "train/gt", {"train/input/im_0001_s80_a04.png": "train/gt/im_0001.png"}),
     "RainDrop": ("train/data", "train/gt", {"train/train/data/700_rain.png": "train/train/gt/700_clean.png"}),
-    "SPA train": ("real_world", "real_world_gt", {"real_world/000/000-12/000-12_3_4.png": "real_world_gt/000/000_3_4.png"}),
+    "SPA train": (
+        "real_world",
+        "real_world_gt",
+        {"real_world/000/000-12/000-12_3_4.png": "real_world_gt/000/000_3_4.png"},
+    ),
     "SPA test": ("rain", "gt", {"rain/000.png": "gt/000gt.png"}),
     "Snow100K": ("synthetic", "gt", {f"synthetic/{SNOW}": f"gt/{SNOW}", "synthetic/a_1.jpg": "gt/a_1.jpg"}),
     "O-HAZE": ("hazy", "GT", {"hazy/27_outdoor_hazy.jpg": "GT/27_outdoor_GT.JPG"}),
     "allweather": ("input", "gt", {"input/7_rain.png": "gt/7_rain.png", "input/im_0280_s90.png": "gt/im_0280_s90.png"}),
     "RESIDE-OUT": ("hazy", "GT", {"hazy/0001_0.8_0.2.png": "GT/0001_0.8_0.2.png"}),
     "equal names": ("lq", "gt", {"lq/a/1.png": "gt/a/1.png", "lq/b/1.png": "gt/b/1.png"}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("benchmark", TREES)

@@ -2,9 +2,7 @@
 base: ../train/wresvlm_small.yml
 name: demo
 data_root: datasets/demo
-datasets:
-  train: {gt_size: 96, colour_jitter: 0.2}
-train: {total_iter: 30, rounds: 1, supervised_share: 50}
+train: {total_iter: 20, rounds: 1, supervised_share: 40}
 guidance:
   audit: {pairs_per_kind: 8}
   prompts: {steps: 15}

@@ -18,9 +18,9 @@ datasets:
   clear: {type: SingleImageDataset, dataroot_lq: clear/train}
 
 train:
-  total_iter: 150                    # steps in each round
+  total_iter: 120                    # steps in each round
   rounds: 2
-  supervised_share: 20               # 20 x total_iter steps on pairs alone come first; they are far cheaper
+  supervised_share: 25               # 25 x total_iter steps on pairs alone come first; they are far cheaper
   round_lr_scale: 0.1
   weights: {ps: 0.5, wpl: 0.2, sem: 0.05, feat: 0.2}   # Eq. 6; 0 turns a loss and its models off
 
@@ -28,7 +28,7 @@ guidance:
   experts:
     # Fitted so that each of your photos beats itself with more weather. Small VLMs are slower and less often right.
     fitted: {type: FittedRater, model: google/siglip-base-patch16-224}
-    # To add one to the panel, see wresvlm_small_panel.yml.
+    # More experts make a panel; docs/raters.md has the types.
   candidates:                        # what the bank is seeded from, besides the teacher
     dark_channel: {type: DarkChannelPrior}
     clahe: {type: CLAHE}

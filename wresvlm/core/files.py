@@ -1,8 +1,10 @@
 """Writing files so that a kill or a full disk never leaves half of one, and telling when inputs changed."""
 
 import hashlib
+import itertools
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,6 +90,13 @@ def spreadsheet_text(text: str) -> str:
 
 def from_spreadsheet_text(cell: str) -> str:
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
+
+
+def archive_folder(folder: Path) -> Path:
+    """Rename a folder as BasicSR does, and return its new path."""
+    stamp = f"{folder.name}_archived_{time.strftime('%Y%m%d_%H%M%S')}"
+    names = (folder.with_name(stamp + (f"_{number}" if number else "")) for number in itertools.count())
+    return folder.rename(next(name for name in names if not name.exists()))
 
 
 def lock_folder(folder: Path) -> FileLock:

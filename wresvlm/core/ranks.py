@@ -1,5 +1,6 @@
 """The processes of one job. With a single process every function here is trivial."""
 
+import atexit
 import logging
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -21,6 +22,9 @@ def start(num_gpu: int | str = "auto") -> torch.device:
     from accelerate import PartialState
 
     state = PartialState(cpu=num_gpu == 0 or not torch.accelerator.is_available(), timeout=_PATIENCE)
+    if dist.is_initialized():  # left open, the group can abort the process as it exits
+        atexit.unregister(dist.destroy_process_group)
+        atexit.register(dist.destroy_process_group)
     if not is_main():
         logging.getLogger("wresvlm").setLevel(logging.ERROR)
     return torch.device(state.device)

@@ -34,7 +34,7 @@ class TestScenes:
 
     def __init__(self, sets: Iterable[ImageSet], facts: Mapping[Path, Facts]) -> None:
         samples = [sample for each in sets for sample in each.samples]
-        known = {facts[path] for _, *paths in samples for path in paths if path in facts}
+        known = {facts[path] for _, *paths in samples for path in paths if path and path in facts}
         self._facts = facts
         self._ids = {_scene_id(sample, _TEST_ID) for sample in samples} - {None}
         self._digests = {each.digest for each in known}

@@ -61,7 +61,7 @@ def pair_names(
     inputs: Sequence[str], truths: Sequence[str], rule: PairingRule | None = None, template: str = "{}"
 ) -> dict[str, str]:
     """Each input's ground truth. One rule must pair the whole set; unused ground truths are allowed."""
-    attempts = []
+    attempts: list[tuple[int, int, str, list[str]]] = []
     for each in [rule] if rule else _RULES:
         matches = _matches(inputs, truths, each, template)
         problems = [

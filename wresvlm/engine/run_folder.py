@@ -1,12 +1,10 @@
 """experiments/<name>: whatever an earlier run left there is continued or set aside, never overwritten."""
 
 import importlib.metadata
-import itertools
 import platform
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,7 +14,7 @@ import yaml
 
 from wresvlm.core import ranks
 from wresvlm.core.console import log
-from wresvlm.core.files import PARTIAL_SUFFIX, lock_folder, write_json, write_text
+from wresvlm.core.files import PARTIAL_SUFFIX, archive_folder, lock_folder, write_json, write_text
 from wresvlm.engine.checkpoints import iteration_of, list_states
 
 _LIBRARIES = "wresvlm", "torch", "torchvision", "accelerate", "transformers", "open_clip_torch", "numpy"
@@ -39,9 +37,7 @@ def has_run(folder: Path) -> bool:
 
 
 def _archive(folder: Path) -> Path:
-    stamp = f"{folder.name}_archived_{time.strftime('%Y%m%d_%H%M%S')}"
-    names = (folder.with_name(stamp + (f"_{number}" if number else "")) for number in itertools.count())
-    archived = folder.rename(next(name for name in names if not name.exists()))
+    archived = archive_folder(folder)
     log.warning(f"moved the earlier run to {archived}; --auto_resume would have continued it")
     return archived
 

@@ -113,7 +113,8 @@ class Updater:
             for key in gradients:
                 if self.options.clip_grad_norm:
                     nn.utils.clip_grads_with_norm_(self.parameters[key], self.options.clip_grad_norm, norms[key], True)
-                self.optimizers[key].param_groups[0]["lr"] = self.rate(key, phase, step)
+                for group in self.optimizers[key].param_groups:
+                    group["lr"] = self.rate(key, phase, step)
                 self.optimizers[key].step()
             _copy_from_main(self.buffers)
             self._update_ema(iteration)

@@ -34,7 +34,7 @@ class GuidanceOptions(Section):
     rater_device: str | None = None  # by default each rank's own
 
     image_text: ImageTextOptions = ImageTextOptions(model="ViT-B-32", pretrained="openai")
-    temperature: PositiveFloat = 0.02  # of the softmax in Eq. 3 and 5; the paper prints none, which is 1
+    temperature: PositiveFloat = 0.1  # of the softmax in Eq. 3 and 5; the paper prints none, which is 1
     prompts: PromptOptions = PromptOptions()
     descriptions: DescriptionOptions = DescriptionOptions()
     features: FeatureOptions = FeatureOptions()

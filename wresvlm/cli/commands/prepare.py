@@ -6,7 +6,7 @@ from wresvlm.cli.arguments import Subcommands, add_command, user_path
 
 
 def _start(arguments: argparse.Namespace) -> tuple[ModuleType, Any]:
-    from wresvlm.engine import preparation
+    from wresvlm.cli import preparation
 
     return preparation, preparation.read_guided_options(arguments.opt, arguments.force_yml)
 

@@ -1,0 +1,89 @@
+"""200 photos of mixed sizes, from files to files and PSNR and SSIM, against BasicSR's test loop on the same network."""
+
+import contextlib
+import io
+import itertools
+import json
+import logging
+from collections.abc import Iterator
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from benchmark_cases.timing import Bench, Figures, device, in_turn
+from wresvlm.archs.weights import load_network
+from wresvlm.cli import main
+from wresvlm.core.basicsr_bridge import basicsr_entries
+from wresvlm.core.errors import UserError
+from wresvlm.core.files import write_json
+from wresvlm.data.images import list_images, read_image, write_image
+from wresvlm.data.sampling import named_rng
+from wresvlm.data.weather import Synthesiser
+
+_WEIGHTS = Path(str(files("wresvlm") / "starter.pth"))
+_METRICS = {name: {"type": f"calculate_{name}", "crop_border": 0} for name in ("psnr", "ssim")}
+
+
+def _write_pairs(clear: Path, root: Path) -> None:
+    names = list_images(clear)
+    for number in range(200):
+        rng = named_rng("test_folder", number)
+        size = int(rng.integers(300, 800)), int(rng.integers(200, 560))
+        photo = cv2.resize(read_image(clear / names[number % len(names)]), size)
+        write_image(root / f"gt/{number}.jpg", photo)
+        write_image(root / f"lq/{number}.jpg", Synthesiser().add("haze", photo, rng))
+
+
+def _set(root: Path) -> dict[str, Any]:
+    folders = {"dataroot_lq": str(root / "lq"), "dataroot_gt": str(root / "gt")}
+    return {"name": "mixed", "type": "PairedImageDataset", "io_backend": {"type": "disk"}} | folders
+
+
+def _basicsr(root: Path) -> Iterator[dict[str, float]]:
+    if not basicsr_entries("ARCH_REGISTRY"):
+        raise UserError("test_folder needs the basicsr extra")
+    from basicsr.data import build_dataloader, build_dataset
+    from basicsr.models import build_model
+    from basicsr.utils import get_root_logger
+    from basicsr.utils.registry import ARCH_REGISTRY
+
+    @ARCH_REGISTRY.register()
+    def Starter() -> Any:
+        return load_network(_WEIGHTS)
+
+    get_root_logger().setLevel(logging.ERROR)
+    yield {}
+    for turn in itertools.count():
+        block = _set(root) | {"phase": "test", "scale": 1}
+        options = {"name": "basicsr", "model_type": "SRModel", "is_train": False, "dist": False}
+        options |= {"num_gpu": int(device().type == "cuda"), "network_g": {"type": "Starter"}}
+        options |= {
+            "path": {"visualization": str(root / f"basicsr_{turn}")},
+            "val": {"suffix": None, "metrics": _METRICS},
+        }
+        model = build_model(options)
+        model.validation(build_dataloader(build_dataset(block), block), "test", None, save_img=True)
+        yield model.metric_results
+
+
+def _ours(root: Path) -> Iterator[dict[str, float]]:
+    import wresvlm.evaluation.testing  # noqa: F401 (neither side's imports are timed)
+
+    yield {}
+    for turn in itertools.count():
+        results = root / f"ours_{turn}"
+        paths = {"pretrain_network_g": _WEIGHTS, "results_root": results}
+        options = {"name": "ours", "datasets": {"test": _set(root)}, "path": paths, "val": {"metrics": _METRICS}}
+        write_json(root / "test.yml", options)
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            main(["test", "-opt", str(root / "test.yml")])
+        yield json.loads((results / "ours/metrics.json").read_text())["datasets"]["mixed"]["restored"]
+
+
+def test_folder(bench: Bench) -> Figures:
+    _write_pairs(bench.photos / "clear/train", root := bench.scratch / "folder")
+    figures = in_turn(partial(_basicsr, root), partial(_ours, root), max(1, bench.repeats // 2))
+    return figures | {"psnr_difference": abs(figures["ours_psnr"] - figures["baseline_psnr"])}

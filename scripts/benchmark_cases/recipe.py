@@ -1,0 +1,58 @@
+"""The small recipe with a generative rater, stepped by the engine's own parts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmark_cases.timing import Bench
+from wresvlm.engine.batches import batches
+from wresvlm.engine.loop import train
+from wresvlm.engine.setup import build_method, read_train_options
+from wresvlm.engine.updater import Updater
+from wresvlm.models.wresvlm import WResVLMModel
+
+RATER = """{type: GenerativeRater, model: HuggingFaceTB/SmolVLM-500M-Instruct,
+  question: 'What is the weather like in this image?', answer_start: The weather is,
+  words: {clear: 1, sunny: 1, rainy: 0, foggy: 0, hazy: 0, snowy: 0}}"""
+
+
+def options_for(bench: Bench, recipe: str, *overrides: str) -> Any:
+    common = f"data_root={bench.photos}", f"path:experiments_root={bench.scratch}", "logger:use_tb_logger=false"
+    return read_train_options(Path(f"options/train/{recipe}.yml"), [*common, *overrides])
+
+
+def pretrain(bench: Bench, name: str, *overrides: str) -> str:
+    """The guard drops an untrained teacher's outputs, and the rater would have nothing to do."""
+    train(options_for(bench, "supervised_small", f"name={name}", *overrides), auto_resume=True)
+    return f"path:pretrain_network_g={bench.scratch / name / 'models/net_g_latest.pth'}"
+
+
+def guided_options(bench: Bench, photos_per_weather: int, *overrides: str) -> Any:
+    limits = (f"datasets:unlabeled_{kind}:limit={photos_per_weather}" for kind in ("haze", "rain", "snow"))
+    one_round = "train:rounds=1", "train:supervised_share=0", "guidance:prompts={steps: 2, photos_per_class: 4}"
+    rater = f"guidance:experts={{fitted: ~, vlm: {RATER}}}", "guidance:candidates=~"
+    return options_for(bench, "wresvlm_small", *limits, *one_round, *rater, *overrides)
+
+
+class Round:
+    def __init__(self, options: Any) -> None:
+        method = build_method(options)
+        assert isinstance(method, WResVLMModel) and method.pseudo is not None
+        self.method, self.pseudo, (self.phase,) = method, method.pseudo, method.phases
+        self.updater = Updater(method, options)
+        method.begin(self.phase)
+        self.batches = enumerate(batches(method, self.phase, 0, 0, 1))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        torch.manual_seed(0)
+        with self.method.during(self.phase):
+            yield
+
+    def take(self, steps: int) -> None:
+        for step, batch in islice(self.batches, steps):
+            self.updater.step([batch], self.phase, step, step + 1)
