@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from wresvlm.core.cache import Cache
-from wresvlm.core.registry import DATASETS, RATERS
+from wresvlm.core.registry import DATASETS, RATERS, Block
 from wresvlm.data.images import Image, read_image
 from wresvlm.data.survey import survey
 from wresvlm.guidance.audit import audit
@@ -37,7 +37,9 @@ BLANKS = [(0, 0, 0), (128, 128, 128), (255, 255, 255), (0, 0, 255), (135, 206, 2
 
 
 def real_and_clear(photos: Path, split: str, cache: Cache) -> tuple[list[View], list[View]]:
-    blocks = [{"name": kind, "weather": kind, "dataroot_lq": photos / "real" / split / kind} for kind in WEATHERS]
+    blocks: list[Block] = [
+        {"name": kind, "weather": kind, "dataroot_lq": photos / "real" / split / kind} for kind in WEATHERS
+    ]
     blocks.append({"name": "clear", "dataroot_lq": photos / "clear" / split})
     sets = [DATASETS.build({"type": "SingleImageDataset", **block}) for block in blocks]
     facts, _ = survey(sets, cache)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from wresvlm.data.images import Image
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating]
 
 _WORKING_SIDE = 512  # haze is estimated at this size at most, so that the result does not depend on resolution
 
