@@ -44,7 +44,7 @@ MINE = {"negative": "A café in thick fog.", "positive": "A café in clear air."
         ("A car in the rain.", "A car with no rain.", "positive names"),
         ("A car on a road in fog.", "A bus on a road in clear air.", "different scenes"),
         ("A car on a snowy road in a blizzard.", "A car on a road in clear air.", "different scenes"),
-        ("A car, " * 30 + "in fog.", "A car.", "longer than"),
+        ("A car, " * 30 + "in fog.", "A car, " * 30, "longer than"),
     ],
 )
 def test_checks(negative, positive, problem):
@@ -152,7 +152,7 @@ def test_every_outcome_is_reached_and_reported(job, monkeypatch, logged):
     rewrites = [["A bus in clear air.", "A van in rain."], ["A van on a dry day."], ["A dog."], ["A cat in sleet."]]
     monkeypatch.setattr(VLM, "answer", lambda *_: captions.pop(0))
     monkeypatch.setattr(LanguageModel, "continue_lines", lambda *_: rewrites.pop(0))
-    assert list(job.run().values()) == [
+    assert list(job.run(scene_answer_start="").values()) == [
         [("A bus in fog.", "A bus in clear air.")],
         [("A van in rain.", "A van on a dry day.")],
         [next(built_pairs("A cat", "snow"))],
@@ -161,7 +161,7 @@ def test_every_outcome_is_reached_and_reported(job, monkeypatch, logged):
     assert [line["outcome"] for line in job.lines()] == ["rewritten", "retried", "built", "failed"]
     assert "25% rewritten, 25% rewritten on a retry, 25% built" in logged.text
     assert "25% without a valid pair" in logged.text
-    assert [len(pairs) for pairs in job.run(2).values()] == [2, 2, 2, 0]
+    assert [len(pairs) for pairs in job.run(2, scene_answer_start="").values()] == [2, 2, 2, 0]
 
 
 def test_edits_are_obeyed_and_carry_on_to_later_rounds(job, logged):
