@@ -27,7 +27,7 @@ def _attend_by_head(
     heads = max(1, _SCORES_IN_CACHE // query.shape[2] ** 2)
     groups = zip(*(each.flatten(0, 1).split(heads) for each in (query, key, value)), strict=True)
     attended = torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in groups])
-    return attended.unflatten(0, query.shape[:2]).transpose(1, 2), None
+    return attended.unflatten(0, query.shape[:2]).transpose(1, 2).contiguous(), None
 
 
 def use_in_vision_tower(network: Any) -> None:

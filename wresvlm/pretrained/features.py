@@ -8,7 +8,7 @@ import torch
 from wresvlm.core.errors import UserError
 from wresvlm.core.hardware import Precision
 from wresvlm.core.schema import Section
-from wresvlm.pretrained import hub
+from wresvlm.pretrained import cpu_attention, hub
 from wresvlm.pretrained.frozen import Preprocess, own_precision
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -17,6 +17,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class FeatureEncoder:
     def __init__(self, network: Any) -> None:
         self._network = network
+        cpu_attention.use_in_vision_tower(network)
         self._preprocess = Preprocess(_IMAGENET_MEAN, _IMAGENET_STD).to(network.device)
         # transformers resizes the position embeddings anew at every call, though they depend on the size alone.
         embeddings, positions = network.embeddings, network.embeddings.interpolate_pos_encoding

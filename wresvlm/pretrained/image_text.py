@@ -16,7 +16,7 @@ from wresvlm.core.errors import UserError, did_you_mean
 from wresvlm.core.hardware import Precision, compute_dtype
 from wresvlm.core.schema import Section
 from wresvlm.data.images import Image, to_tensor
-from wresvlm.pretrained import hub
+from wresvlm.pretrained import cpu_attention, hub
 from wresvlm.pretrained.frozen import Preprocess, own_precision, resize
 
 SMALL_MODEL = "google/siglip-base-patch16-224"
@@ -92,6 +92,11 @@ def _from_transformers(model: str, device: torch.device, precision: Precision) -
     from transformers import AutoModel, AutoTokenizer
 
     network = hub.load_frozen(AutoModel, model, device, precision)
+    cpu_attention.use_in_vision_tower(network)
+    if pooling := getattr(network.vision_model, "head", None):
+        # SigLIP's pooling reads the tokens position first. In any other layout, torch copies its frozen weights
+        # once for each token.
+        pooling.register_forward_pre_hook(lambda _, tokens: tokens[0].transpose(0, 1).contiguous().transpose(0, 1))
     with hub.loading(model):
         tokenizer = AutoTokenizer.from_pretrained(hub.locate(model), trust_remote_code=False)
     length, side = network.config.text_config.max_position_embeddings, network.config.vision_config.image_size

@@ -117,8 +117,7 @@ class VLM:
         self.network = options.load_network(AutoModelForImageTextToText, device, precision)
         if grids := getattr(self.prompter.processor.image_processor, "image_grid_pinpoints", None):
             self.network.config.image_grid_pinpoints = grids
-        if device.type == "cpu" and self.network.dtype == torch.bfloat16:
-            cpu_attention.use_in_vision_tower(self.network)
+        cpu_attention.use_in_vision_tower(self.network)
 
     def inputs(self, images: Sequence[Image], prompt: str) -> Any:
         """Keyword arguments for `network`."""
