@@ -135,8 +135,17 @@ def test_other_methods_results_seed_the_bank_unless_they_lost_the_scene(train, t
     rows = csv.DictReader((tmp_path / "wresvlm/bank/labels.csv").read_text().splitlines())
     assert [row["view"] for row in rows if row["origin"] != "input"] == ["haze/0.png#0"]
     assert "&lt;b&gt;" in (tmp_path / "wresvlm/bank/index.html").read_text()
+    write_image(tmp_path / "results/haze/1.png", scene(11, 24, 32))
+    assert "1.png is not the size of its photo, 64x48" in train("wresvlm", CONTRAST, theirs).code
     shutil.move(tmp_path / "results/haze/0.png", tmp_path / "results/0.png")
     assert "cannot be told apart" in train("wresvlm", CONTRAST, theirs).code
+
+
+def test_a_rater_that_changed_before_a_resume_rates_the_bank_anew(train, tmp_path):
+    train("wresvlm", "logger:keep_checkpoints=99")
+    earlier = f"path:resume_state={tmp_path / 'wresvlm/training_states/6.state'}"
+    assert "anew" not in train("wresvlm", earlier, "name=same").output
+    assert "rates the bank anew" in train("wresvlm", earlier, "name=refitted", "datasets:clear:limit=2").output
 
 
 def test_a_checkpoint_is_a_candidate(train, tmp_path):

@@ -118,5 +118,5 @@ def seed_bank(options: WResVLMOptions) -> None:
         pseudo.check()
         trained = options.path.pretrain_network_g is not None
         pseudo.begin_round(1, 0, pseudo.enter_teacher(method.restore_by_teacher) if trained else [])
-        ranks.on_main(lambda: pseudo.tidy([pseudo.curator.state_dict()]))
+        ranks.on_main(lambda: pseudo.tidy([pseudo.state_dict()]))
         log.info(f"see the first labels in {pseudo.bank.folder / 'index.html'}")

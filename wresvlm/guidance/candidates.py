@@ -1,18 +1,22 @@
 """Where a view's first labels can come from: `guidance:candidates`."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 
 from wresvlm.archs.weights import load_network
+from wresvlm.core.cache import Cache
 from wresvlm.core.errors import UserError, listing
 from wresvlm.core.hardware import Precision
 from wresvlm.core.registry import Block, NetworkBlock, Registry
 from wresvlm.core.schema import DataPath, UserPath
-from wresvlm.data.images import Image, list_images, read_image
+from wresvlm.data.datasets import Sample
+from wresvlm.data.datasets.folders import SingleImageDataset
+from wresvlm.data.images import Image, read_image
+from wresvlm.data.survey import survey
 from wresvlm.guidance.classical import clahe, dark_channel_prior
 from wresvlm.guidance.views import View
 from wresvlm.inference.restorer import Restorer
@@ -25,7 +29,7 @@ Restore = Callable[[View, Image], Image | None]
 
 
 class Source(ABC):
-    def check(self, views: Sequence[View]) -> None:  # noqa: B027
+    def check(self, views: Sequence[View], cache: Cache) -> None:  # noqa: B027
         """Refuse at start-up what would fail when the bank is seeded."""
 
     @abstractmethod
@@ -59,7 +63,7 @@ class Checkpoint(Source):
     def __init__(self, path: UserPath, network: NetworkBlock | None = None) -> None:
         self.path, self.network = path, network
 
-    def check(self, views: Sequence[View]) -> None:
+    def check(self, views: Sequence[View], cache: Cache) -> None:
         load_network(self.path, self.network)
 
     def open(self, device: torch.device, precision: Precision) -> Restore:
@@ -77,35 +81,40 @@ class Folder(Source):
     def __init__(self, path: DataPath, suffix: str = "") -> None:
         self.path, self.suffix = path, suffix
 
-    def check(self, views: Sequence[View]) -> None:
-        files: dict[str, list[str]] = {}
-        for name in list_images(self.path):
-            files.setdefault(name.rpartition(".")[0].removesuffix(self.suffix), []).append(name)
-        self._results: dict[Any, str] = {}
-        owners: dict[str, Any] = {}
-        ambiguous = set()
+    def _match(self, views: Sequence[View], results: Sequence[Sample]) -> dict[View, Sample]:
+        by_stem = defaultdict(list)
+        for result in results:
+            by_stem[result.name.rpartition(".")[0].removesuffix(self.suffix)].append(result)
+        owners: dict[Sample, object] = {}
+        matches, ambiguous = {}, set()
         for view in views:
-            names = view.photo, str(PurePosixPath(view.photo).with_suffix(""))
+            names = view.photo, view.photo.rpartition(".")[0]
             folders = f"{view.set_name}/", f"{view.path.parents[view.photo.count('/')].name}/", ""
-            found = next((files[key] for folder in folders for name in names if (key := folder + name) in files), [])
+            found = next(filter(None, (by_stem.get(folder + name) for folder in folders for name in names)), [])
             if len(found) > 1 or (found and owners.setdefault(found[0], view.path) != view.path):
-                ambiguous.add(f"{view.set_name}/{view.photo}: {' or '.join(found)}")
+                ambiguous.add(f"{view.set_name}/{view.photo}: {' or '.join(each.name for each in found)}")
             elif found:
-                self._results[view.path] = found[0]
+                matches[view] = found[0]
         if ambiguous:
             advice = "cannot be told apart; put each set's results in a subfolder with the set's name"
             raise UserError(f"the results in {self.path} for these photos {advice}:{listing(sorted(ambiguous))}")
-        if not self._results:
+        if not matches:
             raise UserError(f"no image in {self.path} is named like an unlabelled photo, such as {views[0].photo}")
+        return matches
 
-    def _read(self, view: View, photo: Image) -> Image | None:
-        if view.path not in self._results:
-            return None
-        result = read_image(path := self.path / self._results[view.path])
-        if result.shape != photo.shape:
-            sizes = (f"{image.shape[1]}x{image.shape[0]}" for image in (result, photo))
-            raise UserError(f"{path} is {next(sizes)}, but its photo {view.path} is {next(sizes)}")
-        return result
+    def check(self, views: Sequence[View], cache: Cache) -> None:
+        results = SingleImageDataset(dataroot_lq=self.path)
+        matches = self._match(views, results.samples)
+        results.samples = sorted(set(matches.values()))
+        facts, problems = survey([results], cache)
+        problems += {
+            f"{result.lq} is not the size of its photo, {view.photo_size[1]}x{view.photo_size[0]}": None
+            for view, result in matches.items()
+            if result.lq in facts and facts[result.lq].size != view.photo_size
+        }
+        if problems:
+            raise UserError(f"{len(problems)} results cannot be used:{listing(problems)}")
+        self._files = {view.path: result.lq for view, result in matches.items()}
 
     def open(self, device: torch.device, precision: Precision) -> Restore:
-        return self._read
+        return lambda view, photo: read_image(self._files[view.path]) if view.path in self._files else None

@@ -1,7 +1,7 @@
 """Before each round, the panel of experts chooses every view's label among its candidates."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -58,13 +58,15 @@ def cut_from_whole(restore: Restore) -> Callable[[View, Image], Image | None]:
     return make
 
 
-def _scores(name: str, expert: Rater, entries: Sequence[Entry], bank: Bank, context: RaterContext) -> list[float]:
+def _scores(
+    name: str, expert: Rater, knows_bank: bool, entries: Sequence[Entry], bank: Bank, context: RaterContext
+) -> list[float]:
     def rate(rater: Rater, chunk: Sequence[Entry]) -> list[float | None]:
         images = [bank.read(entry.digest) for entry in chunk]
         scores = rater.score_candidates(images, [entry.view for entry in chunk], [entry.origin for entry in chunk])
         return [score if np.isfinite(score) else None for score in scores]
 
-    known = {entry: entry.current.score for entry in entries if entry.current and entry.current.rater == name}
+    known = {entry: entry.current.score for entry in entries if entry.current and knows_bank}
     unknown = [entry for entry in entries if entry not in known]
     rated = context.cache.map(
         f"rating by {name}",
@@ -85,12 +87,13 @@ def judge(
     entries: Sequence[Entry],
     experts: dict[str, Rater],
     online: str,
+    scored_by: Container[str],
     iteration: int,
     context: RaterContext,
 ) -> None:
     """Give each view the best of its label and its entries, stored with the score of the coming round's rater.
 
-    One expert is in memory at a time. On a tie the label stays.
+    One expert is in memory at a time. Those in `scored_by` gave the stored scores. On a tie the label stays.
     """
     current = [
         Entry(view, label.origin, label.digest, current=label) for view in views if (label := bank.labels.get(view.key))
@@ -106,7 +109,7 @@ def judge(
         for name, expert in experts.items()
         if name == online or (contested and (expert.rates_any_image or not current))
     }
-    table = {name: _scores(name, expert, field, bank, context) for name, expert in voters.items()}
+    table = {name: _scores(name, expert, name in scored_by, field, bank, context) for name, expert in voters.items()}
     if not np.isfinite(table[online]).all():
         raise UserError(f"guidance:experts:{online} gave a score that is not finite; try precision: fp32")
     verdicts = combine(list(table.values()))

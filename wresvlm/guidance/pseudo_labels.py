@@ -10,6 +10,7 @@ import torch
 
 from wresvlm.core.console import log
 from wresvlm.core.errors import located
+from wresvlm.core.files import fingerprint
 from wresvlm.core.hardware import release_memory
 from wresvlm.core.registry import RATERS
 from wresvlm.data.images import Image
@@ -43,13 +44,14 @@ class PseudoLabels:
         self.bank = Bank(folder, [view.key for view in self.views])
         self.curator = Curator(self.bank, options.screen, deferred=options.rate_every > 1)
         self.online = options.online_in(1)
+        self._scored_by = ""  # the fingerprint of the rater whose scores the bank holds
 
     def check(self) -> None:
         """Refuses a faulty source of candidates, and an expert that cannot tell more weather from less."""
         for name, source in self.sources.items():
             with located(f"guidance:candidates:{name}"):
                 if not self.bank.labels:
-                    source.check(self.views)
+                    source.check(self.views, self.context.cache)
         for name in self.options.general_experts:
             with located(f"guidance:experts:{name}"):
                 result = audit_expert(self.experts[name], self.options, self.context)
@@ -69,13 +71,21 @@ class PseudoLabels:
         if not self.bank.labels:
             entries += [entry for name in self.sources for entry in self._enter_source(name)]
             release_memory()
-        judge(self.bank, self.views, entries, self.experts, self.options.online_in(number), iteration, self.context)
+        self._judge(entries, self.options.online_in(number), iteration)
         self.bank.mark(iteration, f"round {number}")
+
+    def _judge(self, entries: Sequence[Entry], online: str, iteration: int) -> None:
+        known = {name for name, expert in self.experts.items() if fingerprint(expert.identity) == self._scored_by}
+        judge(self.bank, self.views, entries, self.experts, online, known, iteration, self.context)
+        self._scored_by = fingerprint(self.experts[online].identity)
         self.curator.start_round()
 
     @contextmanager
     def during_round(self, number: int) -> Iterator[None]:
         self.online = self.options.online_in(number)
+        if fingerprint(self.experts[self.online].identity) != self._scored_by:
+            log.warning(f"the model or the fitting photos of {self.online} changed, so it rates the bank anew")
+            self._judge([], self.online, 0)
         with nullcontext() if self.options.unload_rater else self.experts[self.online].loaded():
             yield
 
@@ -88,6 +98,13 @@ class PseudoLabels:
             rater = self.experts[self.online]
             with rater.loaded() if self.options.unload_rater else nullcontext():
                 self.curator.rate_queue(rater, self.online, iteration)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.curator.state_dict() | {"scored_by": self._scored_by}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.curator.load_state_dict(state)
+        self._scored_by = state["scored_by"]
 
     def tidy(self, kept_states: Iterable[dict[str, Any]]) -> None:
         self.bank.prune(name for state in kept_states for name in Curator.files_of(state))

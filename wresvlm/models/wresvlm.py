@@ -208,13 +208,13 @@ class WResVLMModel(SupervisedModel):
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "labels": self.pseudo.curator.state_dict() if self.pseudo else None,
+            "labels": self.pseudo.state_dict() if self.pseudo else None,
             "prompts": self.prompts.state_dict() if self.prompts else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self.pseudo:
-            self.pseudo.curator.load_state_dict(state["labels"])
+            self.pseudo.load_state_dict(state["labels"])
         if state["prompts"]:
             self.prompts = WeatherPrompts.from_state_dict(state["prompts"])
 
