@@ -1,14 +1,15 @@
-"""CompactNet, and the optimiser and loss of its recipe."""
+"""CompactNet, and the method, optimiser and loss of its recipe."""
 
 import copy
+import json
 
 import pytest
 import torch
 from torch.nn import functional as F
 
-from tests.helpers import hazy, scene
+from tests.helpers import ROOT, hazy, run, scene
 from wresvlm.archs.compact import CompactNet
-from wresvlm.data.images import to_tensor
+from wresvlm.data.images import to_tensor, write_image
 from wresvlm.losses.rmse import RMSELoss
 from wresvlm.models.muon import Muon, orthogonalised
 
@@ -82,3 +83,23 @@ def test_muon_resumes_exactly():
     step(0)
     step(1)
     assert all(map(torch.equal, layers[0].parameters(), layers[1].parameters()))
+
+
+def train_starter(folder, *overrides):
+    for seed in range(4):
+        write_image(folder / "clear/train" / f"{seed}.png", scene(seed, 80, 96))
+    settings = [f"data_root={folder}", f"path:experiments_root={folder}", "train:total_iter=3", "logger:print_freq=1"]
+    settings += [f"datasets:val_{kind}:limit=1" for kind in ("haze", "rain", "snow")]
+    return run("train", "-opt", ROOT / "options/train/starter.yml", "--force_yml", *settings, *overrides)
+
+
+def test_the_starter_recipe_trains_both_parts(tmp_path):
+    assert train_starter(tmp_path, "datasets:train:gt_size=30").code == 0
+    first = json.loads((tmp_path / "starter/metrics.jsonl").read_text().splitlines()[0])
+    assert first["l_particles"] > 0.01 and first["l_haze"] > 0.01
+    weights = torch.load(tmp_path / "starter/models/net_g_latest.pth")["params"]
+    assert weights["particles.from_half.2.weight"].any() and weights["veil.head.2.weight"].any()
+
+
+def test_the_recipe_refuses_another_network(tmp_path):
+    assert "only a CompactNet" in train_starter(tmp_path, "network_g={type: MSBDN, width: 4}").code

@@ -126,3 +126,9 @@ def test_zooming_out_reaches_the_whole_scene(zoom_out, widest, tmp_path):
     data = photos(tmp_path, ramp, zoom_out=zoom_out)
     spans = [np.ptp(data.draw(data.samples[0], 16, rng(seed))["gt"]) for seed in range(40)]
     assert max(spans) == pytest.approx(widest, rel=0.05)
+
+
+def test_a_backdrop_stays_in_the_ground_truth(tmp_path):
+    data = photos(tmp_path, GREY, backdrop=only("haze"), synthesiser=only("clear"))
+    for lq, gt in (data.read(data.samples[0]), data.draw(data.samples[0], 32, rng(0)).values()):
+        assert np.array_equal(lq, gt) and gt.mean() > 65

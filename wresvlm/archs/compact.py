@@ -115,7 +115,7 @@ class CompactNet(Network):
     """Takes out particles, then inverts the scattering model as K x + B. It starts as the identity.
 
     The two parts share no layer: in one trunk, haze's far larger errors drown what there is to learn about streaks.
-    `width` and `depth` size the first part, and `veil_width` the second.
+    `width` and `depth` size the first part, and `veil_width` the second. `CompactModel` trains each on its own task.
     """
 
     size_multiple = 8
@@ -125,9 +125,16 @@ class CompactNet(Network):
         self.particles, self.veil = _Particles(width, depth), _Veil(veil_width)
 
     def restore(self, x: Tensor) -> Tensor:
-        # The picture stays in float32, since bfloat16 cannot tell neighbouring 8-bit levels apart.
-        x = x.contiguous()  # with three channels, arithmetic is quicker on planes
-        x = x + self.particles(x)
+        return self.without_haze(self.without_particles(x))
+
+    # The picture stays in float32, since bfloat16 cannot tell neighbouring 8-bit levels apart,
+    # and in planes, on which arithmetic with three channels is quicker.
+    def without_particles(self, x: Tensor) -> Tensor:
+        x = x.contiguous()
+        return x + self.particles(x)
+
+    def without_haze(self, x: Tensor) -> Tensor:
+        x = x.contiguous()
         thickness, tone = self.veil(x.detach()).split([1, 3], 1)
         gain = torch.expm1(3 * thickness.tanh())  # 1 / t - 1
         gain, offset = _enlarged(torch.cat([gain, gain * (0.8 + tone / 2)], 1), x).contiguous().split([1, 3], 1)

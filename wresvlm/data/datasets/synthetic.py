@@ -25,6 +25,7 @@ _CACHED_PIXELS = 500_000  # of one photo: at most 384 MB a process in all
 class SyntheticWeatherDataset(ImageSet):
     dataroot_gt: DataPath
     synthesiser: Synthesiser = Synthesiser()  # noqa: RUF009 (it is frozen)
+    backdrop: Synthesiser | None = None  # weather that goes on first, and stays in the ground truth
     zoom_out: Share = 0.75  # how often a crop is a larger part of the photo, up to all of it, scaled down
     colour_jitter: Share = 0.0  # spread of a crop's exposure, gamma and saturation, before the weather
     overcast: Share = 0.0  # how often its blues are washed out: bad weather seldom hides a blue sky
@@ -35,9 +36,8 @@ class SyntheticWeatherDataset(ImageSet):
         return [Sample(name, folder / name, folder / name) for name in list_images(folder)]
 
     def read(self, sample: Sample) -> tuple[Image, Image]:
-        clear = read_image(sample.lq)
         seed = hashlib.sha256(sample.name.encode(errors="surrogateescape")).digest()
-        return self.synthesiser(clear, np.random.default_rng(int.from_bytes(seed))), clear
+        return self._pair(read_image(sample.lq), np.random.default_rng(int.from_bytes(seed)))
 
     def draw(self, sample: Sample, size: int, rng: np.random.Generator) -> dict[str, Image]:
         """The weather goes on after the crop, so streaks and flakes keep their size in pixels at any zoom."""
@@ -48,7 +48,12 @@ class SyntheticWeatherDataset(ImageSet):
             clear = np.maximum(clear, cv2.convertScaleAbs(clear[..., [2, 2, 2]], alpha=rng.uniform(0.9, 1)))
         if self.colour_jitter:
             clear = _jittered(clear, self.colour_jitter, rng)
-        return {"lq": self.synthesiser(clear, rng), "gt": clear}
+        lq, gt = self._pair(clear, rng)
+        return {"lq": lq, "gt": gt}
+
+    def _pair(self, clear: Image, rng: np.random.Generator) -> tuple[Image, Image]:
+        truth = self.backdrop(clear, rng) if self.backdrop else clear
+        return self.synthesiser(truth, rng), truth
 
     def _photo(self, path: Path) -> Image:
         if path in self._decoded:

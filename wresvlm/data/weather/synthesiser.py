@@ -46,12 +46,12 @@ class Synthesiser(Section):
         if kind == "haze":
             return self.camera_opt(self.haze_opt(picture, rng, self.haze_opt.thickness), rng)
 
-        falling = [self.rain_opt, self.snow_opt][:: 1 if kind == "rain" else -1]
+        main, other = (self.rain_opt, self.snow_opt) if kind == "rain" else (self.snow_opt, self.rain_opt)
         if rng.random() < self.veiled:
-            picture = self.haze_opt(picture, rng, falling[0].veil)
-        picture = falling[0](picture, rng)
+            picture = self.haze_opt(picture, rng, main.veil)
+        picture = main(picture, rng)
         if self.rain and self.snow and rng.random() < self.sleet:
-            picture = falling[1](picture, rng)
+            picture = other(picture, rng)
         return self.camera_opt(picture, rng)
 
     def add(self, kind: Literal["haze", "rain", "snow"], image: Image, rng: np.random.Generator) -> Image:
