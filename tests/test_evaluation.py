@@ -184,6 +184,11 @@ def test_faults_are_refused_before_any_work(bench, override, reason):
     assert not bench.folder.exists()
 
 
+def test_results_never_take_the_place_of_the_data(tmp_path, bench):
+    assert "would mix" in bench.test("name=hazy", f"path:results_root={tmp_path}").code
+    assert len(list_images(tmp_path / "hazy")) == 6
+
+
 def test_a_folder_in_use_is_refused(bench):
     with lock_folder(bench.folder):
         assert "another process" in bench.test().code

@@ -11,7 +11,7 @@ import torch
 from wresvlm.core import ranks
 from wresvlm.core.console import log, progress
 from wresvlm.core.errors import UserError
-from wresvlm.core.files import file_digest, fingerprint, lock_folder
+from wresvlm.core.files import digest, fingerprint, lock_folder
 from wresvlm.data.images import Image, write_image
 from wresvlm.evaluation.benchmark import open_benchmark
 from wresvlm.evaluation.items import Item, Row, content_of, input_row, list_items
@@ -25,6 +25,12 @@ from wresvlm.inference.naming import heat_map_name, output_names
 from wresvlm.inference.pipeline import pipeline
 from wresvlm.inference.restorer import Restorer
 from wresvlm.metrics.base import Case
+
+
+def _weights_fingerprint(net: torch.nn.Module) -> str:
+    """Of what was loaded, not of the file, which a training run may have replaced since."""
+    tensors = (value.cpu().contiguous().flatten().view(torch.uint8) for value in net.state_dict().values())
+    return fingerprint([digest(tensor.numpy().data) for tensor in tensors])
 
 
 def _load(options: TestOptions, device: torch.device) -> tuple[Restorer, dict[str, str]]:
@@ -48,7 +54,7 @@ def _load(options: TestOptions, device: torch.device) -> tuple[Restorer, dict[st
     tiles = f"tiles of {val.tile_size} above {restorer.most_whole_pixels:,} pixels" if val.tile_size else "never tiled"
     padding = f"; padded to multiples of {restorer.size_multiple}" if restorer.size_multiple > 1 else ""
     return restorer, {
-        "weights": f"SHA-256 {file_digest(paths.pretrain_network_g)}...; {paths.param_key_g or 'EMA weights if any'}",
+        "weights": f"fingerprint {_weights_fingerprint(restorer.net)}",
         "network": f"{type(restorer.net).__name__} in {str(restorer.dtype).removeprefix('torch.')}; {tiles}{padding}",
     }
 
@@ -104,8 +110,7 @@ def run_test(options: TestOptions) -> None:
 
         def claim() -> None:
             stack.callback(lock_folder(folder).release)
-            seed = None if options.path.strict_load_g else options.manual_seed
-            open_folder(folder, options, fingerprint(setting, options.network_g, seed, val.suffix))
+            open_folder(folder, options, fingerprint(setting, options.network_g, val.suffix))
 
         ranks.on_main(claim)
         scorer = Scorer(
@@ -118,7 +123,7 @@ def run_test(options: TestOptions) -> None:
         if not val.save_img and ranks.is_main():
             stack.callback(shutil.rmtree, pictures, ignore_errors=True)
         setting |= {
-            "checkpoint": str(options.path.pretrain_network_g),
+            "checkpoint": f"{options.path.pretrain_network_g} ({options.path.param_key_g or 'EMA weights, if any'})",
             "software": f"wresvlm {version('wresvlm')}, torch {torch.__version__}, on {device.type}",
         }
         ranks.on_main(lambda: publish(results, folder, setting, val.best_metric, intervals=False))

@@ -65,6 +65,8 @@ class Validator:
 
     def _score(self, images: ImageSet, restorer: Restorer, image_folder: Path | None) -> dict[str, float]:
         metrics = self.benchmark.metrics_for(images)
+        if not metrics and image_folder is None:
+            return {}
 
         def work(mine: Sequence[Sample]) -> list[dict[str, Any]]:
             if image_folder is None and any(metric.has_model for metric in metrics.values()):

@@ -1,6 +1,7 @@
 """BasicSR's own metrics, NIQE among them, behind our interface."""
 
 import math
+import warnings
 from importlib.metadata import version
 from typing import Any
 
@@ -23,6 +24,8 @@ def adopt(borrowed: BorrowedMetric) -> Metric:
     function, options, needs_truth = borrowed
     name = function.__name__
     is_niqe = name == "calculate_niqe"
+    if is_niqe:  # it leaves out flat blocks, such as a white sky, but warns of each; threads rule out a local filter
+        warnings.filterwarnings("ignore", "Mean of empty slice")
 
     def as_expected(image: Image) -> Any:
         """Its `_pt` functions take RGB tensors in 0..1, and the others BGR arrays."""
@@ -33,7 +36,8 @@ def adopt(borrowed: BorrowedMetric) -> Metric:
             return math.nan
         images = [case.image, case.gt] if needs_truth else [case.image]
         try:
-            return float(function(*(as_expected(image) for image in images if image is not None), **options))
+            with np.errstate(invalid="ignore"):
+                return float(function(*(as_expected(image) for image in images if image is not None), **options))
         except np.linalg.LinAlgError:  # NIQE of an image without texture
             return math.nan
 
