@@ -112,7 +112,7 @@ class AttentionMixer(ConvMixer):
     def _query_and_key(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Splitting and scaling the weights spares doing so to the features."""
         assert self.query_key.bias is not None
-        weights, biases = self.query_key.weight.chunk(2), self.query_key.bias.chunk(2)
+        weights, biases = self.query_key.weight.unflatten(0, (2, -1)), self.query_key.bias.unflatten(0, (2, -1))
         scale = (len(weights[0]) // self.attention.heads) ** -0.5
         return F.conv2d(x, weights[0] * scale, biases[0] * scale), F.conv2d(x, weights[1], biases[1])
 

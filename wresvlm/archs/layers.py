@@ -1,6 +1,6 @@
 """torch's layers, with the same parameters and results, steered round its slow CPU kernels.
 
-docs/networks.md says what each one saves. On other devices they run torch's own kernels.
+docs/networks.md lists what each one avoids. On other devices they run torch's own kernels.
 """
 
 from typing import Any
@@ -15,8 +15,13 @@ def mirror_pad(x: Tensor, left: int, right: int, top: int, bottom: int) -> Tenso
         return F.pad(x, (left, right, top, bottom), mode="reflect")
 
 
+def _runs_on_cpu(x: Tensor) -> bool:
+    """A compiler or exporter does best with the plain operations."""
+    return x.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
 def _trains_on_cpu(x: Tensor) -> bool:
-    return x.device.type == "cpu" and torch.is_grad_enabled() and not torch.compiler.is_compiling()
+    return _runs_on_cpu(x) and torch.is_grad_enabled()
 
 
 class MirrorConv(nn.Conv2d):
@@ -46,8 +51,10 @@ class TransposedConv(nn.ConvTranspose2d):
     def forward(self, x: Tensor, output_size: None = None) -> Tensor:  # type: ignore[override]
         assert self.bias is not None
         x = F.conv_transpose2d(x, self.weight, None, self.stride, self.padding)  # type: ignore[arg-type]
-        # A whole row of biases, laid out as the feature is, keeps the addition vectorised.
-        return x.add_(torch.empty_like(x[:1, :, :1]).copy_(self.bias[:, None, None]))
+        bias = self.bias.to(x.dtype)[:, None, None]
+        if _runs_on_cpu(x):  # a whole row of biases, laid out as the feature is, keeps the addition vectorised
+            bias = torch.empty_like(x[:1, :, :1]).copy_(bias)
+        return x.add_(bias)
 
 
 class _DepthwiseInStrips(torch.autograd.Function):
