@@ -64,7 +64,7 @@ class Snow(Section):
             length = size * stretch ** rng.uniform(0.3, 1)
             flake = _sprite(length, size, wind + 15 * rng.standard_normal(), rng.uniform(1, 2.5), rng)
             alpha += _scatter(flake, alpha.shape, coverage / layers * 2 / (1 + size / 4), rng)
-        ragged = resized(rng.random([side // 3 + 1 for side in alpha.shape], np.float32), alpha.shape)
+        ragged = resized(rng.random([side // 3 + 1 for side in picture.shape[:2]], np.float32), alpha.shape)
         return _overlay(picture, alpha * (1.3 * opacity) * (1 + rng.random() * (ragged - 0.5)), rng)
 
 
