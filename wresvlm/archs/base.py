@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +35,8 @@ class Network(nn.Module):
     def pad(self, x: Tensor) -> Tensor:
         """Mirror at the bottom and right up to the size rule. No branch depends on the size, so that it exports."""
         for axis in (2, 3):
-            units = (torch.sym_max(x.shape[axis], self.min_size) + self.size_multiple - 1) // self.size_multiple
+            side = cast(int, torch.sym_max(x.shape[axis], self.min_size))
+            units = (side + self.size_multiple - 1) // self.size_multiple
             x = x.index_select(axis, _mirrored_positions(x.shape[axis], units * self.size_multiple, x.device))
         return x
 

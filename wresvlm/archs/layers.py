@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 
 def mirror_pad(x: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
@@ -72,7 +73,7 @@ class _DepthwiseInStrips(torch.autograd.Function):
         for index, strip in enumerate(weight.split(3, dim=3)):
             seen = x.narrow(3, 3 * index, gradient.shape[3] + strip.shape[3] - 1)
             seen = seen.contiguous(memory_format=torch.channels_last)
-            strips.append(nn.grad.conv2d_weight(seen, strip.shape, gradient, groups=groups))
+            strips.append(conv2d_weight(seen, strip.shape, gradient, groups=groups))
         only_input = [True, False, False]  # nn.grad.conv2d_input would lose the memory layout
         by_input, _, _ = torch.ops.aten.convolution_backward(
             gradient, x, weight, None, [1, 1], [0, 0], [1, 1], False, [0, 0], groups, only_input
