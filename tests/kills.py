@@ -3,6 +3,7 @@
 The long run: python -m tests.kills 20
 """
 
+import gc
 import multiprocessing
 import os
 import random
@@ -19,11 +20,12 @@ from tests.recipes import METHODS, outcome, write_recipes
 # Forked from a server that has the imports behind it, so that the kills land in the work.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["tests.kills", "wresvlm.engine.loop", "transformers.modeling_utils", "transformers.processing_utils"]
+    ["tests.kills", "wresvlm.engine.loop", "wresvlm.models.wresvlm", "transformers.models.llava.modeling_llava"]
 )
 
 
 def _train(arguments, die_in_write, writes):
+    gc.freeze()
     replace = Path.replace
 
     def counted(partial, target):

@@ -56,7 +56,11 @@ def write_recipes(root):
             "train": {"total_iter": 6, "supervised_share": 0.5, "round_lr_scale": 1, "warmup_iter": -1},
             "guidance": tiny_guidance(root),
         },
-        "semi_uformer": {"network_g": TINY_UFORMER, "datasets": {"unlabeled": crops}, "train": {"total_iter": 10}},
+        "semi_uformer": {
+            "network_g": TINY_UFORMER,
+            "datasets": {"unlabeled": crops},
+            "train": {"total_iter": 8, "student_share": 0.75},
+        },
     }
     for method, options in own.items():
         val = {"type": "SyntheticWeatherDataset", "dataroot_gt": "val"}

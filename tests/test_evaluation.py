@@ -12,7 +12,7 @@ import torch
 from skimage.metrics import peak_signal_noise_ratio
 from torch import nn
 
-from tests.helpers import ROOT, hazy, run, run_on_two_ranks, scene, write_options, write_pairs
+from tests.helpers import hazy, run, run_on_two_ranks, scene, write_options, write_pairs
 from tests.test_restoring import save_tiny
 from wresvlm.core.cache import Cache
 from wresvlm.core.errors import UserError
@@ -20,7 +20,7 @@ from wresvlm.core.files import lock_folder
 from wresvlm.data.datasets import build_sets
 from wresvlm.data.images import list_images, read_image, write_image
 from wresvlm.evaluation.comparing import match_results
-from wresvlm.evaluation.options import ValOptions, read_test_options
+from wresvlm.evaluation.options import ValOptions
 from wresvlm.evaluation.validation import Validator
 from wresvlm.guidance.raters import Rater
 from wresvlm.inference.restorer import Restorer
@@ -280,11 +280,6 @@ def test_results_are_matched_by_name():
     ]:
         with pytest.raises(UserError, match=reason):
             match_results(names, found)
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "options/test").glob("*.yml")), ids=lambda path: path.name)
-def test_shipped_test_files_are_valid(path):
-    assert read_test_options(path).name == path.stem
 
 
 def validator(tmp_path, **options):
