@@ -1,5 +1,6 @@
 """Users' own classes, named in option files as tests.faulty.<Name>: methods that misbehave on request."""
 
+import multiprocessing
 import os
 import signal
 
@@ -19,11 +20,12 @@ def _steps(variable):
 class _Misbehaving:
     def losses(self, batch, phase, step):
         losses = super().losses(batch, phase, step)
-        if phase == self.phases[-1] and ranks.index() == ranks.count() - 1:
+        if phase.name == os.environ.get("PHASE", self.phases[-1].name) and ranks.index() == ranks.count() - 1:
             if step in _steps("NAN_AT"):
-                losses["l_sup"] = losses["l_sup"] * torch.nan
+                losses[next(iter(losses))] *= torch.nan
             if step in _steps("SIGNAL_AT"):
-                os.kill(os.getpid(), getattr(signal, os.environ["SIGNAL"]))
+                for process in [*multiprocessing.active_children(), multiprocessing.current_process()]:  # as Slurm does
+                    os.kill(process.pid, getattr(signal, os.environ["SIGNAL"]))
         return losses
 
 

@@ -20,7 +20,7 @@ from tests.recipes import METHODS, outcome, write_recipes
 # Forked from a server that has the imports behind it, so that the kills land in the work.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["tests.kills", "wresvlm.engine.loop", "wresvlm.models.wresvlm", "transformers.models.llava.modeling_llava"]
+    ["tests.recipes", "wresvlm.engine.loop", "wresvlm.models.wresvlm", "transformers.models.llava.modeling_llava"]
 )
 
 
@@ -72,10 +72,8 @@ def survive(recipes, method, scratch, kills, overrides=(), seed=0):
 
 
 if __name__ == "__main__":
-    from tests import kills
-
     with tempfile.TemporaryDirectory() as folder:
         write_recipes(Path(folder))
         for name in METHODS:
             (Path(folder) / name).mkdir()
-            print(name, dict(kills.survive(Path(folder), name, Path(folder) / name, int(sys.argv[1]))), flush=True)
+            print(name, dict(survive(Path(folder), name, Path(folder) / name, int(sys.argv[1]))), flush=True)

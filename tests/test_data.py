@@ -94,6 +94,8 @@ def test_pairing_goes_by_name(numbers, pattern, random):
 def test_unmatched_and_ambiguous_names_are_listed():
     with pytest.raises(UserError, match=r"(?s)b.png: no ground truth.*c.png: could be c.jpg or c.bmp"):
         pair_names(["a.png", "b.png", "c.png"], ["a.png", "c.jpg", "c.bmp"])
+    with pytest.raises(UserError, match=r"b/1\.png: no ground truth"):
+        pair_names(["a/1.png", "b/1.png"], ["a/1.png"])
 
 
 @pytest.mark.parametrize(

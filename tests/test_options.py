@@ -56,6 +56,7 @@ def test_a_name_keeps_its_spelling(file, name):
         ("train=3", "train: expected indented"),
         ("datasets:train:io_backend:type=lmdb", "datasets:train:io_backend: lmdb is not offered"),
         ("datasets:trian={type: SingleImageDataset, dataroot_lq: x}", "datasets:trian: .*did you mean 'train'"),
+        ("datasets:trainn=~", "datasets:trainn: there is nothing of this name to remove; did you mean 'train'"),
         ("name=../up", "name: it names a folder"),
         ("name=!!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("train:total_iter", "key=value"),
@@ -82,6 +83,14 @@ def test_data_paths_start_at_data_root(file):
     options = read_train_options(file, ["data_root=~/my photos", "datasets:train:dataroot_gt=/abs"])
     assert options.datasets["train"]["dataroot_lq"] == Path.home() / "my photos" / "hazy"
     assert options.datasets["train"]["dataroot_gt"] == Path("/abs")
+
+
+def test_a_removed_set_leaves_its_batching_to_the_rest():
+    sets = read_train_options(Path("options/train/wresvlm_small.yml"), ["datasets:unlabeled_haze=~"]).sets("unlabeled")
+    assert [(key, block["gt_size"]) for key, block in sets.items()] == [
+        ("unlabeled_rain", 224),
+        ("unlabeled_snow", None),
+    ]
 
 
 def test_base_files(file):

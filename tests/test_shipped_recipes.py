@@ -54,7 +54,7 @@ def test_training_files_run(file, recipes, tmp_path):
         tiny = yaml.safe_load((recipes / "wresvlm.yml").read_text())["guidance"]
         models = {block["type"]: {"model": block["model"]} for block in tiny["experts"].values()}
         experts = {name: models[block["type"]] for name, block in checked.guidance.experts.items()}
-        small["guidance"] = tiny | {"experts": experts, "screen": given["guidance"]["screen"]}
+        small["guidance"] = tiny | {"experts": experts, "screen": checked.guidance.screen and tiny["screen"]}
         small["train"]["supervised_share"] = 1
     overrides = [f"{key}={json.dumps(value)}" for key, value in small.items()]
     places = f"data_root={tmp_path}", f"path:experiments_root={tmp_path}", "num_gpu=0", "logger:use_tb_logger=false"

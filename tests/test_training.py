@@ -155,8 +155,40 @@ def test_resuming_from_an_earlier_state(train, tmp_path, name):
     train("wresvlm", *NO_EXTRAS)
     first = outcome(tmp_path / "wresvlm")
     earlier = f"path:resume_state={tmp_path / 'wresvlm/training_states/6.state'}"
-    assert train("wresvlm", *NO_EXTRAS, earlier, f"name={name}").code == 0
+    assert "resuming after step 6" in train("wresvlm", *NO_EXTRAS, earlier, f"name={name}", resume=True).output
     assert [outcome(folder) == first for folder in tmp_path.glob("[!.]*")] == [True, True]
+    assert "resuming after step 15" in train("wresvlm", *NO_EXTRAS, earlier, f"name={name}", resume=True).output
+
+
+def test_a_branch_holds_nothing_that_its_source_made_later(train, tmp_path):
+    train("wresvlm", "logger:keep_checkpoints=99")
+    (tmp_path / "wresvlm/unrelated.txt").touch()
+    earlier = f"path:resume_state={tmp_path / 'wresvlm/training_states/2.state'}"
+    assert train("wresvlm", earlier, "name=branch", "train:rounds=1", "datasets:val=~").code == 0
+    assert not [path for name in ("*round_2*", "*best*", "unrelated*") for path in (tmp_path / "branch").rglob(name)]
+
+
+def test_a_failed_validation_costs_no_steps(train, tmp_path, monkeypatch):
+    train("supervised", "name=unbroken", "val:val_freq=99")
+    with monkeypatch.context() as patch:
+        patch.setattr("wresvlm.engine.loop.Validator.run", lambda *_: (tmp_path / "gone").read_text())
+        assert "gone" in train("supervised", "val:val_freq=99").code
+    assert "resuming after step 12" in train("supervised", "val:val_freq=99", resume=True).output
+    assert outcome(tmp_path / "supervised") == outcome(tmp_path / "unbroken")
+
+
+def test_a_signal_in_the_last_step_of_a_phase(train, tmp_path, monkeypatch):
+    for variable, value in {"PHASE": "supervised", "SIGNAL": "SIGTERM", "SIGNAL_AT": "2"}.items():
+        monkeypatch.setenv(variable, value)
+    assert train("wresvlm", "model_type=tests.faulty.Agreeing_wresvlm").code == 130
+    assert states(tmp_path / "wresvlm")[-1]["progress"]["iteration"] == 3
+
+
+def test_a_streak_in_one_of_two_alternating_branches_stops_the_run(train, monkeypatch):
+    monkeypatch.setenv("PHASE", "teacher")
+    monkeypatch.setenv("NAN_AT", "0 1 2 3 4 6")
+    result = train("semi_uformer", "model_type=tests.faulty.Agreeing_semi_uformer", "train:max_skipped_steps=6")
+    assert "6 skipped steps in a row: l_ue" in result.code
 
 
 def test_a_nan_step_is_skipped_and_a_streak_stops_the_run(train, tmp_path, monkeypatch):

@@ -153,6 +153,7 @@ def test_a_checkpoint_is_a_candidate(train, tmp_path):
     ours = f"{{type: Checkpoint, path: {tmp_path / 'supervised/models/net_g_latest.pth'}}}"
     result = train("wresvlm", f"guidance:candidates={{clahe: ~, dark_channel: ~, ours: {ours}}}", command="seed")
     assert "chose labels from: ours 6" in result.output
+    assert "own folder" in train("wresvlm", f"guidance:candidates:ours={ours}", "name=supervised").code
 
 
 def test_a_rater_at_chance_is_refused_before_any_step(train, tmp_path):

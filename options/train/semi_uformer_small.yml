@@ -3,7 +3,7 @@
 name: semi_uformer_small
 model_type: SemiUFormerModel
 manual_seed: 0
-data_root: datasets
+data_root: datasets/photos
 
 datasets:
   train:
@@ -31,12 +31,12 @@ network_g:
 network_d: {width: 8}
 
 train:
-  total_iter: 4200
-  student_share: 0.1
+  total_iter: 5400
+  student_share: 0.08
   student_lr_scale: 0.01  # stage 2 only fine-tunes: its frozen uncertainty block must still fit the features
   ema_decay: 0.995
   warmup_iter: 50
-  optim_g: {type: Adam, lr: 2e-3, betas: [0.9, 0.99]}
+  optim_g: {type: Muon, lr: 3e-3}
   scheduler: {type: LinearDecayLR, hold: 0.5}
   dark_channel_window: 15  # the default 35 is half of this crop
   # A teacher this small leaves haze behind. At the paper's weight of 2, Eq. 8 teaches the student to leave it too.

@@ -27,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     show_log()
     try:
         arguments.run(arguments)
+        import_module("wresvlm.core.ranks").finish()
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import yaml
 
@@ -15,6 +15,12 @@ class WrittenFloat(float):
     """A number that remembers its spelling, since `name: 1.10` is text to the user."""
 
     text: str
+
+
+class Removed(NamedTuple):
+    """Stands where `~` replaced an inherited block. A `~` with a misspelt key replaces nothing, and stays None."""
+
+    block: dict[str, Any]
 
 
 def _refuse_repeats(node: yaml.Node, path: str) -> None:
@@ -65,6 +71,8 @@ def _parse(text: str, source: object) -> Any:
 
 def merge(base: Any, over: Any) -> Any:
     """Mappings merge key by key; all else is replaced, and so is a block whose `type` changes."""
+    if over is None and isinstance(base, dict | Removed):
+        return Removed(base) if isinstance(base, dict) else base
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
     if "type" in base and over.get("type", base["type"]) != base["type"]:

@@ -1,9 +1,9 @@
 """The processes of one job. With a single process every function here is trivial."""
 
-import atexit
 import logging
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -13,21 +13,31 @@ from wresvlm.core.errors import UserError
 
 T = TypeVar("T")
 
-# One rank may rate or describe photos for hours while the others wait. The launcher notices a dead rank sooner.
-_PATIENCE = timedelta(days=7)
+# One rank may rate or describe photos for hours while the others wait in `gather`. A step has no such excuse.
+_GATHER_PATIENCE, _STEP_PATIENCE = timedelta(days=7), timedelta(hours=1)
+
+
+@cache
+def _patient_group() -> Any:
+    return dist.new_group(timeout=_GATHER_PATIENCE)
 
 
 def start(num_gpu: int | str = "auto") -> torch.device:
     """Join the job that torchrun or accelerate launched, if any, and return this process's device."""
     from accelerate import PartialState
 
-    state = PartialState(cpu=num_gpu == 0 or not torch.accelerator.is_available(), timeout=_PATIENCE)
-    if dist.is_initialized():  # left open, the group can abort the process as it exits
-        atexit.unregister(dist.destroy_process_group)
-        atexit.register(dist.destroy_process_group)
+    state = PartialState(cpu=num_gpu == 0 or not torch.accelerator.is_available(), timeout=_STEP_PATIENCE)
+    gather(None)  # connects the patient group now, while the ranks are together
     if not is_main():
         logging.getLogger("wresvlm").setLevel(logging.ERROR)
     return torch.device(state.device)
+
+
+def finish() -> None:
+    """Left open, the groups can abort the process as it exits. After a failure, closing them could hang instead."""
+    if dist.is_initialized():
+        _patient_group.cache_clear()
+        dist.destroy_process_group()
 
 
 def index() -> int:
@@ -52,7 +62,7 @@ def gather(value: T) -> list[T]:
     if count() == 1:
         return [value]
     values: list[Any] = [None] * count()
-    dist.all_gather_object(values, value)
+    dist.all_gather_object(values, value, _patient_group())
     return values
 
 

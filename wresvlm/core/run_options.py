@@ -6,8 +6,16 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt, field_validator
 
 from wresvlm.core.hardware import Precision
+from wresvlm.core.option_file import Removed
 from wresvlm.core.registry import Block, DatasetBlock
-from wresvlm.core.schema import FolderName, Section, UserPath
+from wresvlm.core.schema import FolderName, Section, UserPath, without_removed
+
+_BATCH_KEYS = "gt_size", "batch_size_per_gpu", "num_worker_per_gpu", "use_hflip", "use_rot"
+
+
+def role_of(key: str) -> str:
+    """Of a key under `datasets`."""
+    return key.partition("_")[0]
 
 
 class PathOptions(Section):
@@ -34,8 +42,16 @@ class RunOptions(Section):
     @field_validator("datasets", mode="before")
     @classmethod
     def _drop_removed_sets(cls, sets: Any) -> Any:
-        """`train_2: ~` removes a set that a base file has."""
-        return {key: block for key, block in sets.items() if block is not None} if isinstance(sets, dict) else sets
+        """What a removed set said of its role's batches still holds for the sets that remain."""
+        kept = without_removed(sets)
+        for key, removed in sets.items() if isinstance(sets, dict) else []:
+            heirs = [other for other in kept if role_of(other) == role_of(key) and isinstance(kept[other], dict)]
+            if isinstance(removed, Removed) and heirs:
+                unstated = [name for name in _BATCH_KEYS if not any(name in kept[heir] for heir in heirs)]
+                kept[heirs[0]] = kept[heirs[0]] | {
+                    name: removed.block[name] for name in unstated if name in removed.block
+                }
+        return kept
 
     @field_validator("path", mode="before")
     @classmethod
@@ -44,7 +60,7 @@ class RunOptions(Section):
 
     def sets(self, role: str) -> dict[str, Block]:
         """The data sets whose key is `role`, or starts with it and an underscore: train, train_2, ..."""
-        return {key: block for key, block in self.datasets.items() if key.partition("_")[0] == role}
+        return {key: block for key, block in self.datasets.items() if role_of(key) == role}
 
     @property
     def cache_root(self) -> Path:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, Val
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from wresvlm.core.errors import UserError, did_you_mean
-from wresvlm.core.option_file import WrittenFloat
+from wresvlm.core.option_file import Removed, WrittenFloat
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -44,7 +44,7 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         fields = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
-        meant, problems = dict(given), []
+        meant, problems = {key: None if isinstance(value, Removed) else value for key, value in given.items()}, []
         for key, value in given.items():
             if key not in fields:
                 if cls.model_config["extra"] == "forbid":
@@ -59,6 +59,16 @@ class Section(BaseModel):
         if problems:
             refuse(*problems)
         return meant
+
+
+def without_removed(blocks: Any) -> Any:
+    """For a mapping of names to blocks, from which `name: ~` removes one that a base file has."""
+    if not isinstance(blocks, dict):
+        return blocks
+    kept = {str(name): block for name, block in blocks.items() if block is not None and not isinstance(block, Removed)}
+    if unknown := [name for name, block in blocks.items() if block is None]:
+        refuse(*((name, f"there is nothing of this name to remove; {did_you_mean(name, kept)}") for name in unknown))
+    return kept
 
 
 def _under_data_root(path: Path, info: ValidationInfo) -> Path:

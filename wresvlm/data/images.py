@@ -11,6 +11,7 @@ import PIL.Image
 import torch
 from numpy.typing import NDArray
 
+from wresvlm.core.console import log
 from wresvlm.core.errors import UserError
 from wresvlm.core.files import write_bytes
 
@@ -18,6 +19,7 @@ Image = NDArray[np.uint8]
 
 EXTENSIONS = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 MAX_PIXELS = 150_000_000
+_UNREAD = (".heic", ".heif", ".avif", ".gif", ".jxl", ".dng", ".cr2", ".nef", ".arw")
 _JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir"})
 
 
@@ -25,11 +27,14 @@ def list_images(folder: Path) -> list[str]:
     """The images at any depth below `folder`, as sorted relative paths with forward slashes."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder" if folder.exists() else f"the folder {folder} does not exist")
-    found = []
+    found, unread = [], []
     for parent, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(".") and name not in _JUNK_FOLDERS]
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         found += [prefix + name for name in files if name[0] != "." and name[name.rfind(".") :].lower() in EXTENSIONS]
+        unread += [name for name in files if name[0] != "." and name.lower().endswith(_UNREAD)]
+    if unread:
+        log.warning(f"passed over {len(unread)} photos in {folder}, such as {unread[0]}; convert them to JPEG or PNG")
     if not found:
         raise UserError(f"there are no images in {folder}")
     return sorted(found)

@@ -36,10 +36,8 @@ _RULES: dict[PairingRule, tuple[Callable[[str], list[str]], Callable[[str], str]
 }
 
 
-def _nearest(name: str, truths: list[str]) -> list[str]:
-    """Among equal names, those in the input's own subfolder."""
-    folder = name.rpartition("/")[0]
-    return [truth for truth in truths if truth.rpartition("/")[0] == folder] or truths
+def _folder(name: str) -> str:
+    return name.rpartition("/")[0]
 
 
 def _matches(inputs: Sequence[str], truths: Sequence[str], rule: PairingRule, template: str) -> dict[str, list[str]]:
@@ -47,13 +45,14 @@ def _matches(inputs: Sequence[str], truths: Sequence[str], rule: PairingRule, te
     by_key = defaultdict(list)
     for truth in truths:
         by_key[template.replace("{}", truth_key(stem(truth)))].append(truth)
+    placed = {(_folder(name), stem(name)) for name in inputs}
     matches = {}
     for name in inputs:
         found = next((by_key[key] for key in input_keys(stem(name)) if key in by_key), [])
-        if len(found) > 1:
-            found = _nearest(name, found)
-            found = [truth for truth in found if truth == name] or found
-        matches[name] = found
+        beside = [truth for truth in found if _folder(truth) == _folder(name)]
+        # a/1.png is the ground truth of a/1.png, and so cannot stand in for that of b/1.png.
+        free = beside or [truth for truth in found if (_folder(truth), stem(name)) not in placed]
+        matches[name] = [name] if name in free else free
     return matches
 
 

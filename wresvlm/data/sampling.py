@@ -93,5 +93,5 @@ class CropStream:
                 image = image[::-1]
             if self.batching.use_rot and transpose:
                 image = image.transpose(1, 0, 2)
-            images[key] = np.ascontiguousarray(image)
+            images[key] = image.copy()
         return images

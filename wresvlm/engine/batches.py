@@ -1,6 +1,7 @@
 """A phase's batches, read ahead of the training by worker processes."""
 
 import os
+import signal
 from collections.abc import Generator
 from typing import Any
 
@@ -34,8 +35,8 @@ class _Requests(Dataset[Any]):
 
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
-    if os.name == "posix":
-        os.setpgrp()  # Ctrl-C must reach the trainer alone, which saves and then stops its workers
+    for number in (signal.SIGINT, signal.SIGTERM):  # they are for the trainer, which saves and then stops its workers
+        signal.signal(number, signal.SIG_IGN)
 
 
 def batches(

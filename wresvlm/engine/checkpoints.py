@@ -16,16 +16,10 @@ from wresvlm.core.registry import Block
 STATE_VERSION = 1
 
 
-def iteration_of(path: Path) -> int | None:
-    """Of `<iter>.state` or `net_g_<iter>.pth`."""
-    number = path.stem.removeprefix("net_g_")
-    return int(number) if number.isdecimal() and path.suffix in (".state", ".pth") else None
-
-
 def list_states(folder: Path) -> list[Path]:
     """Oldest first."""
-    numbered = {iteration_of(path): path for path in (folder / "training_states").glob("*.state")}
-    return [numbered[iteration] for iteration in sorted(key for key in numbered if key is not None)]
+    states = (path for path in (folder / "training_states").glob("*.state") if path.stem.isdecimal())
+    return sorted(states, key=lambda path: int(path.stem))
 
 
 def read_state(path: Path, lazily: bool = False) -> dict[str, Any]:

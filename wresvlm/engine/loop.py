@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import torch
 
@@ -32,8 +33,10 @@ class Progress:
     iteration: int = 0  # steps taken, across phases
     phase: int = 0
     step: int = 0  # steps taken in the phase
-    skipped_in_a_row: int = 0
+    skipped_in_a_row: dict[str, int] = field(default_factory=dict)  # for each kind of step, since kinds may alternate
+    validation_due: bool = False
     best_merit: float | None = None
+    best_iteration: int = 0
     since_record: dict[str, tuple[float, int]] = field(default_factory=dict)  # each figure's sum and count
 
 
@@ -66,6 +69,7 @@ class Trainer:
             self.validator = Validator(run.sets["val"], self.val, run.device, options.precision, run.cache)
 
     def train(self) -> None:
+        self._validate(self.method.phases[self.progress.phase], saved=True)
         for number in range(self.progress.phase, len(self.method.phases)):
             phase = self.method.phases[number]
             if number > self.progress.phase:
@@ -95,25 +99,30 @@ class Trainer:
                 self._count(outcome)
 
                 last = now.step == phase.steps
-                aliases = [phase.name] if last and len(self.method.phases) > 1 else []
                 if last or now.iteration % logger.print_freq == 0:
                     left = (time.monotonic() - started) / (now.step - first) * (phase.steps - now.step)
                     self._record(phase, self.updater.rate("g", phase, step), timedelta(seconds=round(left)))
-                if (last or (self.val.val_freq and now.iteration % self.val.val_freq == 0)) and self._is_best(phase):
-                    aliases.append("best")
-                if last or aliases or outcome.stop or now.iteration % logger.save_checkpoint_freq == 0:
-                    self._save(aliases)
+                now.validation_due = self.validator is not None and (last or now.iteration % self.val.val_freq == 0)
+                # Before validating, so that a failure there costs no steps.
+                if saved := last or outcome.stop or now.iteration % logger.save_checkpoint_freq == 0:
+                    self._save([phase.name] if last and len(self.method.phases) > 1 else [])
                 if outcome.stop:
-                    log.warning(f"saved step {now.iteration}; continue with --auto_resume")
-                    raise KeyboardInterrupt
+                    self._stop()
+                self._validate(phase, saved)
+        if phase != self.method.phases[-1] and any(ranks.gather(bool(signals))):
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        log.warning(f"saved step {self.progress.iteration}; continue with --auto_resume")
+        raise KeyboardInterrupt
 
     def _count(self, outcome: Outcome) -> None:
-        now = self.progress
-        now.skipped_in_a_row = now.skipped_in_a_row + 1 if outcome.not_finite else 0
+        now, kind = self.progress, " ".join(outcome.figures)
+        streak = now.skipped_in_a_row[kind] = now.skipped_in_a_row.get(kind, 0) + 1 if outcome.not_finite else 0
         if outcome.not_finite:
             cause = f"{', '.join(outcome.not_finite)} is not finite"
-            if now.skipped_in_a_row >= self.options.train.max_skipped_steps:
-                raise UserError(f"stopped after {now.skipped_in_a_row} skipped steps in a row: {cause}")
+            if streak >= self.options.train.max_skipped_steps:
+                raise UserError(f"stopped after {streak} skipped steps in a row: {cause}")
             log.warning(f"skipped step {now.iteration}: {cause}")
             return
         for name, value in outcome.figures.items():
@@ -127,21 +136,22 @@ class Trainer:
         if self.records:
             self.records.write("metrics", self.progress.iteration, phase.name, figures, f"  ({time_left} left)")
 
-    def _is_best(self, phase: Phase) -> bool:
-        """Validates, if there is a validation set."""
-        if self.validator is None:
-            return False
+    def _validate(self, phase: Phase, saved: bool) -> None:
+        """If it is due. A state that was `saved` at this step is brought up to date."""
         now, ema = self.progress, self.method.run.net_g_ema
+        if not now.validation_due or self.validator is None:
+            return
         images = self.folder / "visualization" / str(now.iteration) if self.val.save_img else None
         scores = self.validator.run(self.method.net_g if ema is None else ema, images)
         if self.records:
             figures = {f"{name}/{metric}": value for name, each in scores.items() for metric, value in each.items()}
             self.records.write("validation", now.iteration, phase.name, figures)
-        merit = self.validator.merit(scores)
-        if merit is None or (now.best_merit is not None and not merit > now.best_merit):
-            return False
-        now.best_merit = merit
-        return True
+        now.validation_due, merit = False, self.validator.merit(scores)
+        if merit is not None and (now.best_merit is None or merit > now.best_merit):
+            now.best_merit, now.best_iteration = merit, now.iteration
+            self._save(["best"])
+        elif saved:
+            self._save([])
 
     def _save(self, aliases: list[str]) -> None:
         state = {
@@ -168,29 +178,38 @@ class Trainer:
         log.info(f"resuming after step {self.progress.iteration}")
 
 
+def _state_to_resume(options: TrainOptions, auto_resume: bool) -> Path | None:
+    """`path:resume_state` counts once: a run that has started from it goes on from its own states."""
+    named, own = options.path.resume_state, checkpoints.list_states(folder_of(options))
+    if not (auto_resume and own):
+        return named
+    obeyed = named and checkpoints.read_state(own[-1], lazily=True)["setting"]["values"].get("path:resume_state")
+    return own[-1] if named is None or obeyed == str(named) else named
+
+
 def train(options: TrainOptions, auto_resume: bool = False) -> None:
     ranks.start(options.num_gpu)
     folder = folder_of(options)
-    with ExitStack() as stack:
-        held = stack.enter_context(held_log())
-        stack.enter_context(run_folder.holding(folder))
-        own_states = ranks.on_main(lambda: checkpoints.list_states(folder)) if auto_resume else []
-        state = own_states[-1] if own_states else options.path.resume_state
-
-        trainer = Trainer(options, build_method(options, resuming=state is not None))
+    with held_log() as held, run_folder.holding(folder), ExitStack() as stack:
+        state = ranks.on_main(lambda: _state_to_resume(options, auto_resume))
+        method = build_method(options, resuming=state is not None)
+        trainer = Trainer(options, method)
         if state:
             trainer.resume(checkpoints.read_state(state))
-        trainer.method.check()
+        method.check()
 
-        def open_folder() -> None:
-            iteration = trainer.progress.iteration
+        def open_folder() -> bool:
+            now, has_best = trainer.progress, False
             if state:
-                run_folder.continue_from(folder, state, iteration)
+                has_best = run_folder.continue_from(folder, state, method.edited_files + method.state_files)
             else:
-                run_folder.start_afresh(folder, trainer.method.edited_files)
-            run_folder.record_setting(folder, plain(options), trainer.method.run.device)
-            trainer.records = stack.enter_context(Records(folder, iteration, options.logger.use_tb_logger, held))
+                run_folder.start_afresh(folder, method.edited_files)
+            run_folder.record_setting(folder, plain(options), method.run.device)
+            records = Records(folder, now.iteration, now.validation_due, options.logger.use_tb_logger, held)
+            trainer.records = stack.enter_context(records)
+            return has_best
 
-        ranks.on_main(open_folder)
+        if not ranks.on_main(open_folder):
+            trainer.progress.best_merit = None
         trainer.train()
         log.info(f"finished; the weights are in {folder / 'models' / 'net_g_latest.pth'}")

@@ -34,11 +34,13 @@ def _drop_records_after(path: Path, iteration: int) -> None:
 class Records(ExitStack):
     """For the main rank."""
 
-    def __init__(self, folder: Path, iteration: int, tensorboard: bool, held: MemoryHandler) -> None:
+    def __init__(
+        self, folder: Path, iteration: int, validation_due: bool, tensorboard: bool, held: MemoryHandler
+    ) -> None:
         super().__init__()
         self._folder = folder
-        for name in ("metrics", "validation"):
-            _drop_records_after(folder / f"{name}.jsonl", iteration)
+        _drop_records_after(folder / "metrics.jsonl", iteration)
+        _drop_records_after(folder / "validation.jsonl", iteration - validation_due)
         log_file = logging.FileHandler(folder / "train.log", encoding="utf-8", errors="backslashreplace")
         log_file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         self.callback(log_file.close)

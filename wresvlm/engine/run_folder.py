@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import yaml
 from wresvlm.core import ranks
 from wresvlm.core.console import log
 from wresvlm.core.files import PARTIAL_SUFFIX, archive_folder, lock_folder, write_json, write_text
-from wresvlm.engine.checkpoints import iteration_of, list_states
+from wresvlm.engine.checkpoints import list_states, read_state
 
 _LIBRARIES = "wresvlm", "torch", "torchvision", "accelerate", "transformers", "open_clip_torch", "numpy"
 
@@ -50,21 +51,34 @@ def start_afresh(folder: Path, edited_files: Iterable[str]) -> None:
             shutil.copy(archived / name, folder / name)
 
 
-def continue_from(folder: Path, state: Path, iteration: int) -> None:
-    """Any state but this run's newest starts a branch: a copy of its run up to that point."""
-    source = state.resolve().parents[1]
+def _branch(folder: Path, source: Path, state: dict[str, Any], method_files: Iterable[str]) -> None:
+    """Copy what the run in `source` had made by the time of `state`, and nothing that it made later."""
+    now, states = state["progress"], list_states(source)
+    phases = state["setting"]["phases"]
+    finished = phases[: now["phase"] + (now["step"] == phases[now["phase"]][1])]
+    earlier = [path.stem for path in states if int(path.stem) <= now["iteration"]]
+    weights = [*earlier, *(name for name, _ in finished)]
+    if states and read_state(states[-1], lazily=True)["progress"]["best_iteration"] == now["best_iteration"]:
+        weights.append("best")
+    names = [*method_files, "metrics.jsonl", "validation.jsonl", *(f"models/net_g_{name}.pth" for name in weights)]
+    for name in names + [f"training_states/{number}.state" for number in earlier]:
+        if (source / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            copy = partial(shutil.copytree, dirs_exist_ok=True) if (source / name).is_dir() else shutil.copy
+            copy(source / name, folder / name)
+
+
+def continue_from(folder: Path, state: Path, method_files: Iterable[str]) -> bool:
+    """Any state but this run's newest starts a branch. Returns whether the best weights so far are at hand."""
     if [path.resolve() for path in list_states(folder)[-1:]] != [state.resolve()]:
+        source, content = state.resolve().parents[1], read_state(state, lazily=True)
         if has_run(folder):
             own, archived = source == folder.resolve(), _archive(folder)
             source = archived if own else source
-
-        def later(_: str, names: list[str]) -> list[str]:
-            return [name for name in names if (iteration_of(Path(name)) or 0) > iteration or name == "net_g_latest.pth"]
-
-        if state.parent.name == "training_states":
-            shutil.copytree(source, folder, ignore=later, dirs_exist_ok=True)
+        _branch(folder, source, content, method_files)
     for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
         leftover.unlink()
+    return (folder / "models" / "net_g_best.pth").exists()
 
 
 def record_setting(folder: Path, options: dict[str, Any], device: object) -> None:

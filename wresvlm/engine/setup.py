@@ -12,8 +12,10 @@ from wresvlm.core import ranks
 from wresvlm.core.cache import Cache
 from wresvlm.core.console import log
 from wresvlm.core.errors import UserError, listing
+from wresvlm.core.files import plain
 from wresvlm.core.option_file import read_options
 from wresvlm.core.registry import MODELS
+from wresvlm.core.run_options import role_of
 from wresvlm.core.schema import Section, check_options
 from wresvlm.data.datasets import ImageSet, build_sets
 from wresvlm.data.leaks import TestScenes
@@ -26,7 +28,7 @@ HELD_OUT_ROLES = ("val", "exclude", "test")
 
 
 class _Validation(Section):
-    val: ValOptions
+    val: ValOptions | None
 
 
 def _method_class(name: str) -> Any:
@@ -43,13 +45,9 @@ def read_train_options(path: Path, overrides: Sequence[str] = ()) -> TrainOption
     except ValueError as error:
         reason = error if "model_type" in given else f"this key is required; one of {', '.join(MODELS.names())}"
         raise UserError(f"{path}: model_type: {reason}") from None
-    options: TrainOptions = check_options(method.Options, given, path)
-    check_options(_Validation, {"val": given.get("val") or {}}, path)
+    val = check_options(_Validation, {"val": given.get("val")}, path).val or ValOptions()
+    options: TrainOptions = check_options(method.Options, given | {"val": plain(val)}, path)
     return options
-
-
-def role_of(key: str) -> str:
-    return key.partition("_")[0]
 
 
 def find_leaks(sets: dict[str, ImageSet], facts: dict[Path, Facts]) -> dict[str, list[Any]]:

@@ -51,6 +51,7 @@ class Updater:
     def __init__(self, method: Method, options: TrainOptions) -> None:
         self.method, self.options = method, options.train
         self.device, self.ema = method.run.device, method.run.net_g_ema
+        self.from_scratch = options.path.pretrain_network_g is None
         self.dtype = compute_dtype(self.device, options.precision)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.parameters = {key: list(network.parameters()) for key, network in method.networks.items()}
@@ -129,7 +130,7 @@ class Updater:
         if self.ema is None:
             return
         # At the full decay from the start, the random first weights would linger for thousands of steps.
-        decay = min(self.options.ema_decay, iteration / (iteration + 9))
+        decay = min(self.options.ema_decay, iteration / (iteration + 9) if self.from_scratch else 1)
         torch._foreach_lerp_(self.averages, list(self.parameters["g"]), 1 - decay)  # type: ignore[arg-type]
         for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
             average.copy_(buffer)
@@ -140,6 +141,7 @@ class Updater:
             "ema": None if self.ema is None else self.ema.state_dict(),
             "optimizers": {key: optimizer.state_dict()["state"] for key, optimizer in self.optimizers.items()},
             "scaler": self.scaler.state_dict(),
+            "from_scratch": self.from_scratch,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -150,5 +152,6 @@ class Updater:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state["optimizers"][key]})
         if self.ema is not None:
             self.ema.load_state_dict(state["ema"] or state["networks"]["g"])
+        self.from_scratch = state["from_scratch"]
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])

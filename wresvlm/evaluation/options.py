@@ -17,8 +17,8 @@ from pydantic import (
 from wresvlm.core.errors import did_you_mean
 from wresvlm.core.option_file import read_options
 from wresvlm.core.registry import METRICS, Block, NetworkBlock
-from wresvlm.core.run_options import RunOptions
-from wresvlm.core.schema import FolderName, Section, check_options, refuse
+from wresvlm.core.run_options import RunOptions, role_of
+from wresvlm.core.schema import FolderName, Section, check_options, refuse, without_removed
 from wresvlm.inference.restorer import TILE_SIZE
 
 
@@ -48,10 +48,7 @@ class ValOptions(Section):
     @field_validator("metrics", mode="before")
     @classmethod
     def _drop_removed_metrics(cls, metrics: Any) -> Any:
-        """`niqe: ~` removes a metric that a base file has."""
-        if isinstance(metrics, dict):
-            return {label: block for label, block in metrics.items() if block is not None}
-        return _DEFAULT_METRICS if metrics is None else metrics
+        return _DEFAULT_METRICS if metrics is None else without_removed(metrics)
 
     @model_validator(mode="after")
     def _check_best_metric(self) -> Self:
@@ -78,7 +75,7 @@ class TestOptions(RunOptions):
     @model_validator(mode="after")
     def _check_sets(self) -> Self:
         for key in self.datasets:
-            if (role := key.partition("_")[0]) not in ("test", "val"):
+            if (role := role_of(key)) not in ("test", "val"):
                 refuse((("datasets", key), f"a test file has no use for it; {did_you_mean(role, ['test', 'val'])}"))
         if not self.datasets:
             refuse(("datasets", "there must be a set named test or test_<anything>"))

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from wresvlm.core.errors import did_you_mean
 from wresvlm.core.registry import RATERS, RaterBlock
-from wresvlm.core.schema import Section, refuse
+from wresvlm.core.schema import Section, refuse, without_removed
 from wresvlm.guidance.candidates import CandidateBlock
 from wresvlm.guidance.descriptions import DescriptionOptions
 from wresvlm.guidance.prompts import PromptOptions
@@ -43,10 +43,7 @@ class GuidanceOptions(Section):
     @field_validator("experts", "candidates", mode="before")
     @classmethod
     def _drop_removed(cls, blocks: Any) -> Any:
-        """`llava: ~` removes an entry that a base file has, and `experts: ~` all of them."""
-        if isinstance(blocks, dict):
-            return {str(name): block for name, block in blocks.items() if block is not None}
-        return {} if blocks is None else blocks
+        return {} if blocks is None else without_removed(blocks)
 
     @field_validator("rater_device")
     @classmethod

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from wresvlm.core.console import log
-from wresvlm.core.errors import located
+from wresvlm.core.errors import UserError, located
 from wresvlm.core.files import fingerprint
 from wresvlm.core.hardware import release_memory
 from wresvlm.core.registry import RATERS
@@ -41,6 +41,9 @@ class PseudoLabels:
         for_experts = replace(context, device=torch.device(options.rater_device or context.device))
         self.experts = {name: build_expert(options, name, for_experts) for name in options.experts}
         self.sources: dict[str, Source] = {name: CANDIDATES.build(each) for name, each in options.candidates.items()}
+        for name, block in options.candidates.items():
+            if "path" in block and Path(block["path"]).resolve().is_relative_to(folder.parent.resolve()):
+                raise UserError(f"guidance:candidates:{name}: it is in this run's own folder; give the run a new name")
         self.bank = Bank(folder, [view.key for view in self.views])
         self.curator = Curator(self.bank, options.screen, deferred=options.rate_every > 1)
         self.online = options.online_in(1)

@@ -54,6 +54,8 @@ class Method(ABC):
     fixed_options: ClassVar[tuple[str, ...]] = ()
     # Files in the run's folder that users edit. A new run under the same name starts with a copy of them.
     edited_files: ClassVar[tuple[str, ...]] = ()
+    # Files or folders there that its state refers to. A branch gets a copy of both kinds.
+    state_files: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, options: TrainOptions, run: Run) -> None:
         self.run = run

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from wresvlm.core.errors import did_you_mean
 from wresvlm.core.registry import LossBlock, NetworkBlock
-from wresvlm.core.run_options import RunOptions
+from wresvlm.core.run_options import RunOptions, role_of
 from wresvlm.core.schema import Section, refuse
 from wresvlm.models.optimizers import OptimizerBlock
 from wresvlm.models.schedules import ScheduleBlock
@@ -68,7 +68,7 @@ class TrainOptions(RunOptions):
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         for key in self.datasets:
-            if (role := key.partition("_")[0]) not in self.roles:
+            if (role := role_of(key)) not in self.roles:
                 refuse((("datasets", key), f"{self.model_type} has no use for it; {did_you_mean(role, self.roles)}"))
         for role in self.required_roles:
             if not self.sets(role):

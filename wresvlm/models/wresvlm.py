@@ -29,7 +29,7 @@ from wresvlm.models.base import Batch, Phase, Run
 from wresvlm.models.supervised import SupervisedModel
 from wresvlm.models.wresvlm_options import WResVLMOptions
 
-DESCRIPTIONS = "descriptions.jsonl"
+DESCRIPTIONS, BANK = "descriptions.jsonl", "bank"
 
 
 def guidance_context(options: WResVLMOptions, run: Run) -> tuple[RaterContext, Batching]:
@@ -44,7 +44,7 @@ def guidance_context(options: WResVLMOptions, run: Run) -> tuple[RaterContext, B
 @MODELS.register
 class WResVLMModel(SupervisedModel):
     Options = WResVLMOptions
-    edited_files = (DESCRIPTIONS,)
+    edited_files, state_files = (DESCRIPTIONS,), (BANK,)
     fixed_options = (
         *(f"guidance:{key}" for key in ("views_per_photo", "experts", "online", "candidates", "image_text", "prompts")),
         "views of the unlabeled sets",
@@ -70,7 +70,7 @@ class WResVLMModel(SupervisedModel):
             with located(f"guidance:{key}"):
                 if needed:
                     getattr(self.guidance, key).require()
-        self.pseudo = PseudoLabels(self.guidance, run.folder / "bank", self.context) if self.guidance.experts else None
+        self.pseudo = PseudoLabels(self.guidance, run.folder / BANK, self.context) if self.guidance.experts else None
         self.prompts: WeatherPrompts | None = None
         self._round, self._ends_round = 0, False
 
