@@ -10,7 +10,7 @@ from tests.tiny_language import tiny_language_model, tiny_vlm
 from wresvlm.data.images import write_image
 
 METHODS = "supervised", "wresvlm", "semi_uformer"
-TINY_NETWORK = {"type": "CompactNet", "width": 4}
+TINY_NETWORK = {"type": "CompactNet", "width": 4, "veil_width": 4}
 TINY_UFORMER = {"type": "SemiUFormer", "widths": [8, 8, 12], "depths": [1, 1, 1, 1, 1], "attending": [0, 0, 1]}
 
 
@@ -73,6 +73,7 @@ def write_recipes(root):
             "logger": {"print_freq": 3, "save_checkpoint_freq": 2, "keep_checkpoints": 2, "use_tb_logger": False},
         }
         sets = {"train": crops | {"num_worker_per_gpu": 0}, "val": val} | options.get("datasets", {})
+        sets |= {} if method == "semi_uformer" else {"train_haze": None}
         write_options(root / f"{method}.yml", common | options | {"datasets": sets})
 
 

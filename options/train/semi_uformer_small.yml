@@ -10,11 +10,14 @@ datasets:
     type: SyntheticWeatherDataset
     dataroot_gt: clear/train
     synthesiser:
-      haze: 1
+      haze: 0.92
       rain: 0
       snow: 0
-      clear: 0
-      haze_opt: {airlight: [0.8, 1], natural: 0.25}  # mostly grey and even, like the paper's OTS
+      clear: 0.08
+      # Mostly grey and even, like the paper's OTS.
+      haze_opt: {thickness: [0.2, 1.4], relief: [0.05, 0.5], airlight: [0.8, 1], natural: 0.25}
+    colour_jitter: 0.06
+    overcast: 0.3  # or every white sky would be taken for a hazed blue one
     zoom_out: 1  # the network judges haze by whole-image statistics, so its crops should show whole scenes
     gt_size: 64
     batch_size_per_gpu: 8
@@ -31,8 +34,8 @@ network_g:
 network_d: {width: 8}
 
 train:
-  total_iter: 5400
-  student_share: 0.08
+  total_iter: 4200
+  student_share: 0.1
   student_lr_scale: 0.01  # stage 2 only fine-tunes: its frozen uncertainty block must still fit the features
   ema_decay: 0.995
   warmup_iter: 50

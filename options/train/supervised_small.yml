@@ -7,18 +7,32 @@ data_root: datasets/photos
 
 datasets:
   train:
-    type: SyntheticWeatherDataset    # haze, rain and snow, new at each draw (docs/synthesiser.md)
+    type: SyntheticWeatherDataset    # weather that is new at each draw (docs/synthesiser.md)
     dataroot_gt: clear/train
+    synthesiser: {haze: 0, rain: 0.55, snow: 0.35, clear: 0.1, veiled: 0.15}
     colour_jitter: 0.12
     overcast: 0.3
     gt_size: 64
     batch_size_per_gpu: 16
     num_worker_per_gpu: 0            # with a GPU, raise it to 4
+  train_haze:                        # haze is judged from the whole scene, so it has a set with its own crops
+    type: SyntheticWeatherDataset
+    dataroot_gt: clear/train
+    synthesiser:
+      haze: 0.92
+      rain: 0
+      snow: 0
+      clear: 0.08
+      haze_opt: {thickness: [0.2, 1.4], relief: [0.05, 0.5], airlight: [0.8, 1], natural: 0.25}
+    zoom_out: 1
+    colour_jitter: 0.06
+    overcast: 0.3
+    weight: 1.3
 
-network_g: {type: CompactNet}        # or {type: DehazeFormer, variant: t}, {type: MSBDN, width: 8}
+network_g: {type: CompactNet, width: 24, veil_width: 24}   # or, slower: {type: DehazeFormer, variant: t}
 
 train:
-  total_iter: 3240                   # as many steps as wresvlm_small.yml takes in all
+  total_iter: 3840                   # as many steps as wresvlm_small.yml takes in all
   ema_decay: 0.99
   optim_g: {type: Muon, lr: 2.5e-3, weight_decay: 0.05}
   scheduler: {type: LinearDecayLR, hold: 0.5}

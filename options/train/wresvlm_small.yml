@@ -20,7 +20,7 @@ datasets:
 train:
   total_iter: 120                    # steps in each round
   rounds: 2
-  supervised_share: 25               # 25 x total_iter steps on pairs alone come first; they are far cheaper
+  supervised_share: 30               # 30 x total_iter steps on pairs alone come first; they are far cheaper
   round_lr_scale: 0.1
   weights: {ps: 0.5, wpl: 0.2, sem: 0.05, feat: 0.2}   # Eq. 6; 0 turns a loss and its models off
 
