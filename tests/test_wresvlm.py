@@ -105,7 +105,10 @@ def test_two_rounds_with_two_experts(train, tmp_path):
 @pytest.mark.parametrize("rating", [(), ("guidance:rate_every=4", "guidance:unload_rater=true")])
 def test_the_teacher_improves_the_bank_and_old_labels_go(train, tmp_path, rating):
     learning = "train:total_iter=30", "train:rounds=1", "train:supervised_share=0", "train:optim_g:lr=0.02"
-    only_pixels = "train:weights={ps: 0.01, wpl: 0, sem: 0, feat: 0}", "datasets:train:synthesiser={haze: 1, rain: 0, snow: 0}"
+    only_pixels = (
+        "train:weights={ps: 0.01, wpl: 0, sem: 0, feat: 0}",
+        "datasets:train:synthesiser={haze: 1, rain: 0, snow: 0}",
+    )
     assert train("wresvlm", CONTRAST, "guidance:candidates=~", *learning, *only_pixels, *rating).code == 0
     folder = tmp_path / "wresvlm"
     logged, kept = records(folder), states(folder)

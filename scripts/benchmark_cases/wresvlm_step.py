@@ -40,7 +40,7 @@ def _ours(bench: Bench, weights: str) -> Iterator[dict[str, float]]:
 def _plain(bench: Bench, weights: str) -> Iterator[None]:
     run = Round(_options(bench, weights, "plain"))  # for the same bank, prompts and descriptions
     method, bank, rater = run.method, run.pseudo.bank, run.pseudo.experts["vlm"]
-    student, teacher = (net.to(memory_format=torch.contiguous_format) for net in (method.net_g, method.teacher))  # type: ignore[call-overload]
+    student, teacher = (net.to(memory_format=torch.contiguous_format) for net in (method.net_g, method.teacher))
     optimizer = torch.optim.Adam(student.parameters(), 2e-5)
     pairs, temperature = method.describe(1), method.guidance.temperature
     clip, features = method.guidance.image_text.load(device(), "fp32"), method.guidance.features.load(device(), "fp32")
@@ -86,8 +86,9 @@ def _plain(bench: Bench, weights: str) -> Iterator[None]:
 
     while True:
         for _, batch in islice(run.batches, _PLAIN_STEPS):
-            images = (each.contiguous() for each in (batch["train"]["lq"], batch["train"]["gt"], batch["real"]["lq"]))
-            step(*images, keys=[method.views[number].key for number in batch["real"]["view"].tolist()])  # type: ignore[misc]
+            pair, real = batch["train"], batch["real"]
+            keys = [method.views[number].key for number in real["view"].tolist()]
+            step(pair["lq"].contiguous(), pair["gt"].contiguous(), real["lq"].contiguous(), keys)
         yield
 
 
