@@ -103,3 +103,12 @@ def test_the_starter_recipe_trains_both_parts(tmp_path):
 
 def test_the_recipe_refuses_another_network(tmp_path):
     assert "only a CompactNet" in train_starter(tmp_path, "network_g={type: MSBDN, width: 4}").code
+
+
+@torch.no_grad()
+def test_high_pass_leaves_coarse_changes_to_the_second_part():
+    x = torch.rand(1, 3, 32, 32)
+    for high_pass, shift in (False, 0.2), (True, 0):
+        net = CompactNet(width=4, high_pass=high_pass)
+        net.particles.from_half[2].bias.fill_(1)
+        torch.testing.assert_close(net.without_particles(x), x + shift)

@@ -29,7 +29,7 @@ datasets:
     overcast: 0.3
     weight: 1.3
 
-network_g: {type: CompactNet, width: 24, veil_width: 24}   # or, slower: {type: DehazeFormer, variant: t}
+network_g: {type: CompactNet, width: 24, veil_width: 24, high_pass: true}   # or {type: DehazeFormer, variant: t}
 
 train:
   total_iter: 3840                   # as many steps as wresvlm_small.yml takes in all

@@ -116,12 +116,17 @@ class CompactNet(Network):
 
     The two parts share no layer: in one trunk, haze's far larger errors drown what there is to learn about streaks.
     `width` and `depth` size the first part, and `veil_width` the second. `CompactModel` trains each on its own task.
+    Trained end to end, the first part takes up dehazing at the scale of the crops, which fails on whole photos;
+    `high_pass` prevents that by leaving all coarse changes to the second.
     """
 
     size_multiple = 8
 
-    def __init__(self, width: PositiveInt = 32, depth: NonNegativeInt = 1, veil_width: PositiveInt = 16) -> None:
+    def __init__(
+        self, width: PositiveInt = 32, depth: NonNegativeInt = 1, veil_width: PositiveInt = 16, high_pass: bool = False
+    ) -> None:
         super().__init__()
+        self.high_pass = high_pass
         self.particles, self.veil = _Particles(width, depth), _Veil(veil_width)
 
     def restore(self, x: Tensor) -> Tensor:
@@ -131,7 +136,10 @@ class CompactNet(Network):
     # and in planes, on which arithmetic with three channels is quicker.
     def without_particles(self, x: Tensor) -> Tensor:
         x = x.contiguous()
-        return x + self.particles(x)
+        change = self.particles(x)
+        if self.high_pass:
+            change = change - _enlarged(F.avg_pool2d(change, 8), change)
+        return x + change
 
     def without_haze(self, x: Tensor) -> Tensor:
         x = x.contiguous()
