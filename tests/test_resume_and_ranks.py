@@ -52,7 +52,9 @@ def test_two_ranks_equal_one_with_twice_the_batch(train, recipes, tmp_path):
     assert run_on_two_ranks(*arguments(recipes, tmp_path, "supervised", *plain)).returncode == 0
     one, two = tmp_path / "one", tmp_path / "supervised"
     torch.testing.assert_close(states(one)[-1]["updater"]["networks"], states(two)[-1]["updater"]["networks"])
-    assert records(two, "validation")[0] == pytest.approx(records(one, "validation")[0], rel=1e-3)
+    (alone,), (shared,) = records(one, "validation"), records(two, "validation")
+    assert shared.pop("phase") == alone.pop("phase")
+    assert shared == pytest.approx(alone, rel=1e-3)
     assert "number of ranks: 2 -> 1" in train("supervised", *plain, "train:total_iter=4", resume=True).output
 
 
