@@ -117,6 +117,6 @@ def seed_bank(options: WResVLMOptions) -> None:
         assert pseudo is not None
         pseudo.check()
         trained = options.path.pretrain_network_g is not None
-        pseudo.begin_round(1, 0, pseudo.enter_teacher(method.restore_by_teacher) if trained else [])
+        pseudo.begin_round(1, 0, method.restore_by_teacher if trained else None)
         ranks.on_main(lambda: pseudo.tidy([pseudo.state_dict()]))
         log.info(f"see the first labels in {pseudo.bank.folder / 'index.html'}")

@@ -29,6 +29,8 @@ Restore = Callable[[View, Image], Image | None]
 
 
 class Source(ABC):
+    after_teacher = False  # if true, it is given the teacher's restoration in the place of the photo
+
     def check(self, views: Sequence[View], cache: Cache) -> None:  # noqa: B027
         """Refuse at start-up what would fail when the bank is seeded."""
 
@@ -44,14 +46,21 @@ class Input(Source):
         return lambda view, photo: photo
 
 
+class _Classical(Source):
+    """Alone these leave streaks and flakes in, and their labels would teach the student to."""
+
+    def __init__(self, after_teacher: bool = False) -> None:
+        self.after_teacher = after_teacher
+
+
 @CANDIDATES.register
-class DarkChannelPrior(Source):
+class DarkChannelPrior(_Classical):
     def open(self, device: torch.device, precision: Precision) -> Restore:
         return lambda view, photo: dark_channel_prior(photo)
 
 
 @CANDIDATES.register
-class CLAHE(Source):
+class CLAHE(_Classical):
     def open(self, device: torch.device, precision: Precision) -> Restore:
         return lambda view, photo: clahe(photo)
 

@@ -23,6 +23,7 @@ class AuditOptions(Section):
 
 class GuidanceOptions(Section):
     views_per_photo: PositiveInt = 1
+    seed: int | None = None  # of the views and all that is prepared from them; by default manual_seed
 
     experts: dict[str, RaterBlock] = Field(default_factory=dict)  # with none, this is a plain mean teacher
     online: list[str] | None = None  # the rater of each round, in turn; by default every expert that can be

@@ -23,6 +23,8 @@ from wresvlm.guidance.judging import Entry, cut_from_whole, enter, judge
 from wresvlm.guidance.options import GuidanceOptions
 from wresvlm.guidance.raters import Rater, RaterContext
 
+Teacher = Callable[[Image], Image]
+
 
 def build_expert(options: GuidanceOptions, name: str, context: RaterContext) -> Rater:
     with located(f"guidance:experts:{name}"):
@@ -61,21 +63,24 @@ class PseudoLabels:
                 result.require(self.options.audit.minimum)
             log.info(result.table())
 
-    def enter_teacher(self, teacher: Callable[[Image], Image]) -> list[Entry]:
-        return enter(self.bank, self.views, "teacher", lambda view, photo: teacher(view.cut(photo)))
+    def _enter_source(self, name: str, teacher: Teacher | None) -> list[Entry]:
+        source = self.sources[name]
+        restore = source.open(self.context.device, self.context.precision)
+        first = teacher if teacher and source.after_teacher else lambda photo: photo
+        return enter(self.bank, self.views, name, cut_from_whole(lambda view, photo: restore(view, first(photo))))
 
-    def _enter_source(self, name: str) -> list[Entry]:
-        restore = self.sources[name].open(self.context.device, self.context.precision)
-        return enter(self.bank, self.views, name, cut_from_whole(restore))
-
-    def begin_round(self, number: int, iteration: int, outputs: Sequence[Entry]) -> None:
-        """Seed the bank or, in later rounds, judge it against the new model's `outputs`."""
+    def begin_round(self, number: int, iteration: int, teacher: Teacher | None) -> list[Entry]:
+        """Seed the bank or, in later rounds, judge it against the teacher's outputs, which are returned."""
+        outputs: list[Entry] = []
+        if teacher:
+            outputs = enter(self.bank, self.views, "teacher", lambda view, photo: teacher(view.cut(photo)))
         entries = list(outputs)
         if not self.bank.labels:
-            entries += [entry for name in self.sources for entry in self._enter_source(name)]
+            entries += [entry for name in self.sources for entry in self._enter_source(name, teacher)]
             release_memory()
         self._judge(entries, self.options.online_in(number), iteration)
         self.bank.mark(iteration, f"round {number}")
+        return outputs
 
     def _judge(self, entries: Sequence[Entry], online: str, iteration: int) -> None:
         known = {name for name, expert in self.experts.items() if fingerprint(expert.identity) == self._scored_by}

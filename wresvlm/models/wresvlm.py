@@ -13,9 +13,9 @@ from wresvlm.core import ranks
 from wresvlm.core.console import log
 from wresvlm.core.errors import located
 from wresvlm.core.files import fingerprint
-from wresvlm.core.hardware import autocast, compute_dtype, release_memory
+from wresvlm.core.hardware import release_memory
 from wresvlm.core.registry import MODELS
-from wresvlm.data.images import Image, to_images, to_tensor
+from wresvlm.data.images import to_images, to_tensor
 from wresvlm.data.sampling import Batching
 from wresvlm.guidance.descriptions import Pair, describe
 from wresvlm.guidance.judging import Entry
@@ -24,6 +24,7 @@ from wresvlm.guidance.pseudo_labels import PseudoLabels
 from wresvlm.guidance.raters import RaterContext
 from wresvlm.guidance.targets import DescriptionTargets, FeatureTargets
 from wresvlm.guidance.views import ViewStream, make_views
+from wresvlm.inference.restorer import Restorer
 from wresvlm.losses.guidance import feature_loss, text_loss
 from wresvlm.models.base import Batch, Phase, Run
 from wresvlm.models.supervised import SupervisedModel
@@ -35,10 +36,11 @@ DESCRIPTIONS, BANK = "descriptions.jsonl", "bank"
 def guidance_context(options: WResVLMOptions, run: Run) -> tuple[RaterContext, Batching]:
     """The views of the unlabelled and the clear photos, with what else the frozen models need."""
     batching = Batching.of(run.sets["unlabeled"], default=Batching.of(run.sets["train"]))
-    views = partial(make_views, facts=run.facts, size=batching.gt_size, seed=options.manual_seed)
+    seed = options.manual_seed if options.guidance.seed is None else options.guidance.seed
+    views = partial(make_views, facts=run.facts, size=batching.gt_size, seed=seed)
     real = views(run.sets["unlabeled"].values(), per_photo=options.guidance.views_per_photo)
     clear = views(run.sets["clear"].values(), per_photo=1)
-    return RaterContext(run.device, run.cache, options.precision, options.manual_seed, real, clear), batching
+    return RaterContext(run.device, run.cache, options.precision, seed, real, clear), batching
 
 
 @MODELS.register
@@ -57,9 +59,11 @@ class WResVLMModel(SupervisedModel):
         self.teacher, self.weights, self.guidance = run.net_g_ema, options.train.weights, options.guidance
         self.context, batching = guidance_context(options, run)
         self.views = self.context.real_views
+        self.restore_by_teacher = Restorer(self.teacher, run.device, options.precision)
         self.streams["real"] = ViewStream(self.views, run.sets["unlabeled"].values(), batching, options.manual_seed)
 
         train = options.train
+        self.encoders_every = train.encoders_every
         rounds = [Phase(f"round_{n + 1}", train.total_iter, train.round_lr_scale) for n in range(train.rounds)]
         warm_up = round(train.supervised_share * train.total_iter)
         self.phases = [Phase("supervised", warm_up), *rounds] if warm_up else rounds
@@ -87,6 +91,8 @@ class WResVLMModel(SupervisedModel):
         labels, digests = self._labels(keys, real)
         if weights.ps:
             losses["l_ps"] = weights.ps * l1_loss(restored, labels)
+        if step % self.encoders_every:
+            return losses
         if weights.wpl or weights.sem:
             embedded = self.image_text.embed_images(restored)
         if weights.wpl:
@@ -134,16 +140,10 @@ class WResVLMModel(SupervisedModel):
             return
         outputs: list[Entry] = []
         if self.pseudo:
-            outputs = self.pseudo.enter_teacher(self.restore_by_teacher)
             steps_before = sum(each.steps for each in self.phases[: self.phases.index(phase)])
-            self.pseudo.begin_round(number, steps_before, outputs)
+            outputs = self.pseudo.begin_round(number, steps_before, self.restore_by_teacher)
         if self.weights.wpl:
             self.learn_prompts(number, outputs)
-
-    @torch.no_grad()
-    def restore_by_teacher(self, image: Image) -> Image:
-        with autocast(self.run.device, compute_dtype(self.run.device, self.context.precision)):
-            return to_images(self.teacher(to_tensor([image], self.run.device)))[0]
 
     def learn_prompts(self, number: int, outputs: Sequence[Entry] = ()) -> None:
         restored = None

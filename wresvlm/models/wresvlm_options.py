@@ -24,6 +24,7 @@ class RoundsSection(TrainSection):
     supervised_share: NonNegativeFloat = 0  # steps on pairs alone before the first round, as a share of total_iter
     round_lr_scale: PositiveFloat = 1  # the rounds' learning rate, as a share of optim_g's
     weights: LossWeights = LossWeights()
+    encoders_every: PositiveInt = 1  # steps between those with Eq. 3 to 5, whose frozen encoders are most of the cost
 
 
 class WResVLMOptions(TrainOptions):

@@ -15,6 +15,7 @@ from wresvlm.core.errors import UserError
 from wresvlm.core.files import fingerprint
 from wresvlm.core.registry import RATERS
 from wresvlm.data.images import Image
+from wresvlm.data.weather.ranges import Share
 from wresvlm.guidance.classical import dark_channel_prior
 from wresvlm.guidance.damage import DAMAGES, WEATHERS, damage_identity, damaged, shuffled
 from wresvlm.guidance.embeddings import Picture, embed, encoder_identity, picture_of
@@ -75,7 +76,11 @@ def _across_scenes(clear: Sequence[View], real: Sequence[View]) -> Iterator[Pair
 
 @RATERS.register
 class FittedRater(Rater):
-    """Fitted on at most `photos` training photos, half of them clear, in pairs of known order."""
+    """Fitted on at most `photos` training photos, half of them clear, in pairs of known order.
+
+    Synthetic damage teaches it to mistrust any processing, so among real restorations it is near chance. `real_share`
+    turns it towards a direction fitted to real weather against clear photos alone.
+    """
 
     def __init__(
         self,
@@ -84,31 +89,40 @@ class FittedRater(Rater):
         model: str = SMALL_MODEL,
         pretrained: str | None = None,
         photos: PositiveInt = 60,
+        real_share: Share = 0,
     ) -> None:
-        self._context = context
+        self._context, self._real_share = context, real_share
         self._options = ImageTextOptions(model=model, pretrained=pretrained)
         real, clear = shuffled(context.real_views, context.seed), shuffled(context.clear_views, context.seed)
         clear = clear[: max(photos // 2, photos - len(real))]
         real = real[: photos - len(clear)]
         if not real and not clear:
             raise UserError("FittedRater is fitted on training photos; use an option file that names some")
+        self._real_pairs = list(_across_scenes(clear, real))
+        if real_share and not self._real_pairs:
+            raise UserError("real_share needs both unlabelled and clear photos; add the missing set, or set it to 0")
         self._pairs = [
             *(
                 pair
                 for number, view in enumerate(real + clear)
                 for pair in _same_scene_pairs(view, number, context.seed)
             ),
-            *_across_scenes(clear, real),
+            *self._real_pairs,
         ]
         self.name = f"fitted:{self._options.short_name}"
         pair_names = fingerprint([(better[0], worse[0]) for better, worse in self._pairs])
-        self.identity = ["FittedRater", encoder_identity(self._options, context), pair_names]
+        self.identity = ["FittedRater", encoder_identity(self._options, context), pair_names, real_share]
 
     def prepare(self) -> None:
         vectors = embed(self._options, [picture for pair in self._pairs for picture in pair], self._context)
 
         def fit() -> list[float]:
-            return fit_direction(vectors[0::2] - vectors[1::2]).tolist()
+            differences = vectors[0::2] - vectors[1::2]
+            direction = fit_direction(differences)
+            if self._real_share:
+                real = functional.normalize(fit_direction(differences[-len(self._real_pairs) :]), dim=0)
+                direction = direction.lerp(real * direction.norm(), self._real_share)
+            return direction.tolist()
 
         direction = ranks.on_main(lambda: self._context.cache.value("fitted rater", self.identity, fit))
         self._direction = torch.tensor(direction, dtype=torch.float64)
