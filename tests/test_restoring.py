@@ -132,8 +132,28 @@ def test_output_names_never_collide(names, suffix):
     assert len({name.casefold() for name in [*outputs, *map(heat_map_name, outputs)]}) == 2 * len(names)
 
 
+def test_only_items_that_allow_it_are_processed_together():
+    running, company, met, threads = set(), {}, threading.Barrier(2, timeout=30), torch.get_num_threads()
+
+    def process(number, _):
+        running.add(number)
+        if number % 3 < 2:
+            met.wait()
+        company[number] = len(running)
+        running.remove(number)
+        if number == 4:
+            raise UserError("four")
+        return number
+
+    outcomes = pipeline(range(9), int, process, lambda _, output: output, lambda _: 1, lambda number: number % 3 < 2)
+    assert [str(each) for each in outcomes] == ["0", "1", "2", "3", "four", "5", "6", "7", "8"]
+    assert [company[number] for number in (2, 5, 8)] == [1, 1, 1]
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize("two_at_once", [False, True])
 @pytest.mark.parametrize(("pixels", "most_held"), [(1, 12), (50_000_000, 4)])
-def test_the_pipeline_keeps_order_and_holds_few_images(pixels, most_held):
+def test_the_pipeline_keeps_order_and_holds_few_images(pixels, most_held, two_at_once):
     held, counts, lock = set(), [], threading.Lock()
 
     def read(number):
@@ -148,7 +168,9 @@ def test_the_pipeline_keeps_order_and_holds_few_images(pixels, most_held):
         held.remove(number)
         return output
 
-    outcomes = list(pipeline(range(60), read, lambda _, number: -number, finish, lambda _: pixels))
+    outcomes = list(
+        pipeline(range(60), read, lambda _, number: -number, finish, lambda _: pixels, lambda _: two_at_once)
+    )
     assert str(outcomes.pop(7)) == "seven"
     assert outcomes == [-number for number in range(60) if number != 7]
     assert max(counts) <= most_held

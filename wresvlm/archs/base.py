@@ -20,6 +20,8 @@ class Network(nn.Module):
 
     size_multiple: int = 1
     min_size: int = 1
+    # A forward pass stores nothing on the network, so threads may share it. Each subclass must say so itself.
+    reentrant: bool = False
     has_uncertainty: bool = False  # if so, `restore_with_uncertainty(x)` gives RGB and ln(theta)
     # Substitutions (pattern, replacement) that, applied in turn, make our parameter names from the authors'.
     # An empty replacement of the whole name drops a constant that their checkpoints hold.

@@ -121,6 +121,7 @@ class CompactNet(Network):
     """
 
     size_multiple = 8
+    reentrant = True
 
     def __init__(
         self, width: PositiveInt = 32, depth: NonNegativeInt = 1, veil_width: PositiveInt = 16, high_pass: bool = False

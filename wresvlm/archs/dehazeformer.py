@@ -164,6 +164,7 @@ class DehazeFormer(Network):
 
     size_multiple = 4
     min_size = 25  # at a quarter of the size, a window's padding must still be a single reflection
+    reentrant = True
     author_names = (
         (r".*\.relative_positions$", ""),
         *((rf"^layer{stage + 1}\.blocks", f"stages.{stage}") for stage in range(5)),

@@ -115,6 +115,7 @@ class MSBDN(Network):
     """The defaults are the authors'. `width` doubles at each level; `blocks` counts a level's residual blocks."""
 
     author_names = _author_names()
+    reentrant = True
 
     def __init__(
         self,

@@ -40,6 +40,8 @@ class UncertaintyBlock(nn.Module):
 class SemiUFormer(DehazeFormer):
     """`mix_blocks` and `uncertainty` are the first two rows of the paper's Table 3."""
 
+    reentrant = True
+
     def __init__(
         self,
         variant: Variant = "s",

@@ -48,9 +48,9 @@ def _check_phases(before: list[tuple[str, int]], now: list[tuple[str, int]], pha
 def check_edits(state: dict[str, Any], setting: dict[str, Any], method: Method) -> list[str]:
     """Refuses what cannot be obeyed, and returns the key paths that changed."""
     before, now = state["setting"]["values"], setting["values"]
-    edits = {
-        key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
-    }
+    # An option that the state does not know was off: 0 or false now is no edit.
+    changed = [key for key in before | now if (before[key] != now.get(key) if key in before else now[key])]
+    edits = {key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in changed}
     if "path:pretrain_network_g" not in now:
         edits.pop("path:pretrain_network_g", None)
     fixed = *_FIXED, *method.fixed_options, *(f"train:optim_{key}:type" for key in method.networks)

@@ -90,7 +90,9 @@ def _restore(items: Sequence[Item], restorer: Restorer, scorer: Scorer, heat_map
     if len(todo) < len(items):
         log.info(f"{len(items) - len(todo)} of {len(items)} images are already restored")
     with scorer.saving():
-        outcomes = pipeline(todo, Item.read, run, finish, lambda output: output[0].lq.size // 3)
+        outcomes = pipeline(
+            todo, Item.read, run, finish, lambda case: case.lq.size // 3, lambda case: restorer.takes_two_of(case.lq)
+        )
         errors = dict(zip(todo, progress(outcomes, "restoring", len(todo)), strict=True))
     return [str(error) if (error := errors.get(item)) else None for item in items]
 

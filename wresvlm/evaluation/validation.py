@@ -103,7 +103,7 @@ class Validator:
             images.read,
             lambda sample, pair: case(sample, restorer(pair[0]), *pair),
             finish,
-            lambda restored: restored.image.size // 3,
+            lambda pair: pair[0].size // 3,
         ):
             if isinstance(outcome, UserError):
                 raise UserError(f"validation on {images.name}: {outcome}")

@@ -73,7 +73,7 @@ def restore_files(restorer: Restorer, files: dict[Path, list[Path]]) -> None:
             png = encode_image(image)
             write_bytes(target, png[:_PNG_HEADER] + _origin_chunk(photo) + png[_PNG_HEADER:])
 
-    outcomes = pipeline(files, read_image, restore, save, lambda images: images[0].size // 3)
+    outcomes = pipeline(files, read_image, restore, save, lambda image: image.size // 3, restorer.takes_two_of)
     failures = [outcome for outcome in progress(outcomes, "restoring", len(files)) if outcome is not None]
     log.info(f"restored {len(files) - len(failures)} of {len(files)} photos")
     if failures:

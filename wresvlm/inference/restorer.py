@@ -69,6 +69,12 @@ class Restorer:
         """A little more than a tile, since tiling such an image would double the work to save little memory."""
         return self.tile_size**2 * 5 // 4
 
+    def takes_two_of(self, image: Image) -> bool:
+        """Whether two such images may be restored at once. Together they need no more memory than one large one."""
+        safe = vars(type(self.net)).get("reentrant", False) and not self.net.training
+        small = 2 * image.shape[0] * image.shape[1] <= (self.most_whole_pixels or TILE_SIZE**2)
+        return safe and small and self.device.type == "cpu" and torch.get_num_threads() > 1
+
     def __call__(self, image: Image) -> Image:
         return self._run(self.net, image)
 

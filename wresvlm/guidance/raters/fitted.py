@@ -111,7 +111,8 @@ class FittedRater(Rater):
         ]
         self.name = f"fitted:{self._options.short_name}"
         pair_names = fingerprint([(better[0], worse[0]) for better, worse in self._pairs])
-        self.identity = ["FittedRater", encoder_identity(self._options, context), pair_names, real_share]
+        self.identity = ["FittedRater", encoder_identity(self._options, context), pair_names]
+        self.identity += [real_share] if real_share else []
 
     def prepare(self) -> None:
         vectors = embed(self._options, [picture for pair in self._pairs for picture in pair], self._context)
