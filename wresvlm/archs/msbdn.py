@@ -54,10 +54,10 @@ class Fusion(nn.Module):
             projected = x
             for step in range(distance):
                 projected = self.outward[step](projected)
-            difference = projected - remembered
+            difference = projected.sub_(remembered)  # in place, since fresh memory is slower than the arithmetic
             for step in reversed(range(distance)):
                 difference = self.back[step](difference)
-            x = x + difference
+            x = difference.add_(x)
         return x
 
 
@@ -70,7 +70,7 @@ class EncoderLevel(nn.Module):
 
     def forward(self, remembered: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """This level's skip, and the next level's feature."""
-        skip = self.group(remembered[-1]) + remembered[-1]
+        skip = self.group(remembered[-1]).add_(remembered[-1])
         return skip, self.fusion(self.down(skip), remembered)
 
 
@@ -83,8 +83,8 @@ class DecoderLevel(nn.Module):
 
     def forward(self, skip: Tensor, remembered: Sequence[Tensor]) -> Tensor:
         upsampled = F.interpolate(self.up(remembered[-1]), skip.shape[2:], mode="bilinear")
-        strengthened = upsampled + skip
-        return self.fusion(self.group(strengthened) + strengthened - upsampled, remembered)
+        # Strengthen, operate, subtract: what the subtraction leaves of the group's own shortcut is the skip.
+        return self.fusion(self.group(upsampled.add_(skip)).add_(skip), remembered)
 
 
 def _author_names() -> list[tuple[str, str]]:
