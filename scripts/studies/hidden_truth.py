@@ -1,0 +1,72 @@
+"""Train on one family of synthetic weather, adapt to another without its truth, and score against that truth."""
+
+from pathlib import Path
+
+import cv2
+
+from studies.runs import Rows, Study
+from studies.tables import Judge, gains_table, scores_table
+from studies.wresvlm_runs import WResVLMRuns
+from wresvlm.data.images import list_images, read_image, write_image
+from wresvlm.data.sampling import named_rng
+from wresvlm.data.weather import Synthesiser
+
+_UNLABELLED, _VALIDATION, _SIZE = 60, 15, (288, 224)
+
+# The pairs: a thin, even, grey veil, and short, fine, upright rain. No snow.
+_THIN = "{thickness: [0.1, 0.5], relief: [0, 0.15], airlight: [0.85, 1], natural: 0}"
+_FINE = "{snow: 0, veiled: 0, rain_opt: {angle: [-10, 10], width: [0.6, 1.2], length: [5, 20]}}"
+# The unlabelled photos: thick, deep, tinted fog with glow; long, slanted rain; snow; both of those in mist.
+_HIDDEN = {
+    "veiled": 1,
+    "sleet": 0,
+    "haze_opt": {"thickness": (0.7, 1.6), "relief": (0.3, 0.6), "natural": 1},
+    "rain_opt": {"angle": (20, 45), "width": (1.5, 3), "length": (25, 70), "veil": (0.3, 0.8)},
+    "snow_opt": {"veil": (0.3, 0.8)},
+}
+
+
+def lay_out(study: Study) -> Path:
+    """No scene is in two of the parts. The validation part is for choosing settings."""
+    root, clear = study.out / "hidden_photos", study.photos / "clear"
+    names = sorted(list_images(clear / "train"), key=lambda name: named_rng("hidden", name).random())
+    held = [clear / "train" / name for name in names[: _UNLABELLED + _VALIDATION]]
+    for number, name in enumerate(names[len(held) :]):
+        write_image(root / f"clear/train/{number}.png", read_image(clear / "train" / name))
+    unseen = [clear / "test" / name for name in list_images(clear / "test")]
+    for part, paths in {"train": held[:_UNLABELLED], "validation": held[_UNLABELLED:], "test": unseen}.items():
+        for number, path in enumerate(paths):
+            truth = cv2.resize(read_image(path), _SIZE, interpolation=cv2.INTER_AREA)
+            write_image(root / f"truth/{part}/{number}.png", truth)
+            for kind in ("haze", "rain" if number % 2 else "snow"):
+                shares = dict.fromkeys(("haze", "rain", "snow", "clear"), 0) | {kind: 1}
+                weather = Synthesiser.model_validate(_HIDDEN | shares)
+                write_image(root / f"real/{part}/{kind}/{number}.png", weather(truth, named_rng(part, kind, number)))
+    return root
+
+
+def _tables(study: Study, root: Path, rows: Rows, sets: tuple[str, ...], baseline: str) -> list[str]:
+    """The last row is the method's."""
+    rows, method = {"dark channel": None, **rows}, [*rows][-1]
+    summary = study.compare(f"{method}_{baseline}", "hidden_truth", rows, baseline, f"data_root={root}")
+    scored = {Judge(f"{name} ↑", "psnr", name): summary for name in sets}
+    return [scores_table(scored, rows), gains_table({"dB": scored}, method, baseline)]
+
+
+def wresvlm_runs(study: Study, root: Path) -> WResVLMRuns:
+    weather = f"datasets:train:synthesiser={_FINE}", f"datasets:train_haze:synthesiser:haze_opt={_THIN}"
+    return WResVLMRuns(study, "hidden", (f"data_root={root}", *weather), warm_up_steps=1500)
+
+
+def hidden_wresvlm(study: Study) -> list[str]:
+    runs = wresvlm_runs(study, root := lay_out(study))
+    rows = {"supervised": runs.supervised(), "WResVLM": runs.guided("full")}
+    return _tables(study, root, rows, ("unlabelled", "unlabelled haze", "unseen", "unseen haze"), "supervised")
+
+
+def hidden_semi_uformer(study: Study) -> list[str]:
+    root = lay_out(study)
+    own = f"data_root={root}", f"datasets:train:synthesiser:haze_opt={_THIN}", "train:total_iter=900"
+    student = study.train("hidden_semi_uformer", "train/semi_uformer_small", *own)
+    rows = {"teacher": student.with_stem("net_g_teacher"), "student": student}
+    return _tables(study, root, rows, ("unlabelled haze", "unseen haze"), "teacher")
