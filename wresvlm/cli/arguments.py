@@ -29,3 +29,9 @@ def add_command(
             help="override options, with colons between levels: train:total_iter=100",
         )
     return parser
+
+
+def accept_launcher_flags(parser: argparse.ArgumentParser) -> None:
+    """BasicSR's users type these. The launcher's environment already says the same."""
+    parser.add_argument("--launcher", choices=["none", "pytorch"], help=argparse.SUPPRESS)
+    parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)

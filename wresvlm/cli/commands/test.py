@@ -1,6 +1,6 @@
 import argparse
 
-from wresvlm.cli.arguments import Subcommands, add_command
+from wresvlm.cli.arguments import Subcommands, accept_launcher_flags, add_command
 
 
 def test(arguments: argparse.Namespace) -> None:
@@ -13,6 +13,4 @@ def test(arguments: argparse.Namespace) -> None:
 
 def add_commands(subcommands: Subcommands) -> None:
     parser = add_command(subcommands, "test", test, option_file=True)
-    # BasicSR's users type these. The launcher's environment already says the same.
-    parser.add_argument("--launcher", choices=["none", "pytorch"], help=argparse.SUPPRESS)
-    parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)
+    accept_launcher_flags(parser)
