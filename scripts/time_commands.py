@@ -1,4 +1,4 @@
-"""Time each command from a cold start, on few photos and on many, and the share of a step that making its data takes."""
+"""Time each command from a cold start, on few photos and on many, and the making of a batch beside an update."""
 
 import argparse
 import subprocess
