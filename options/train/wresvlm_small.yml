@@ -18,21 +18,23 @@ datasets:
   clear: {type: SingleImageDataset, dataroot_lq: clear/train}
 
 train:
-  total_iter: 120                    # steps in each round
+  total_iter: 300                    # steps in each round
   rounds: 2
-  supervised_share: 30               # 30 x total_iter steps on pairs alone come first; they are far cheaper
-  round_lr_scale: 0.1
-  weights: {ps: 0.5, wpl: 0.2, sem: 0.05, feat: 0.2}   # Eq. 6; 0 turns a loss and its models off
+  supervised_share: 12               # 12 x total_iter steps on pairs alone come first; they are far cheaper
+  round_lr_scale: 0.4
+  # Eq. 6; 0 turns a loss and its models off. With the paper's ps of 0.5 and the last three losses at every step,
+  # this network learns a fine grain that pleases the encoders, and little from the labels (docs/results.md).
+  weights: {ps: 2, wpl: 0.2, sem: 0.05, feat: 0.2}
+  encoders_every: 6
 
 guidance:
   experts:
     # Fitted so that each of your photos beats itself with more weather. Small VLMs are slower and less often right.
-    fitted: {type: FittedRater, model: google/siglip-base-patch16-224}
+    fitted: {type: FittedRater, model: google/siglip-base-patch16-224, real_share: 0.75}
     # More experts make a panel; docs/raters.md has the types.
   candidates:                        # what the bank is seeded from, besides the teacher
-    dark_channel: {type: DarkChannelPrior}
-    clahe: {type: CLAHE}
-  screen: ~                          # this rater is cheap, so it rates every output
+    dark_channel: {type: DarkChannelPrior, teacher: last}
+    clahe: {type: CLAHE, teacher: first}
   image_text: {model: google/siglip-base-patch16-224}
   descriptions:
     describer: {model: HuggingFaceTB/SmolVLM-256M-Instruct}

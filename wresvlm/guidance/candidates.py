@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 
@@ -26,10 +26,11 @@ CandidateBlock = Annotated[Block, CANDIDATES.validator]
 
 # From a view and its whole photo to the whole restored photo, or to None if the source has no result for it.
 Restore = Callable[[View, Image], Image | None]
+Turn = Literal["first", "last"]
 
 
 class Source(ABC):
-    after_teacher = False  # if true, it is given the teacher's restoration in the place of the photo
+    teacher: Turn | None = None  # whether the teacher restores the photo too, before this source or after it
 
     def check(self, views: Sequence[View], cache: Cache) -> None:  # noqa: B027
         """Refuse at start-up what would fail when the bank is seeded."""
@@ -49,8 +50,8 @@ class Input(Source):
 class _Classical(Source):
     """Alone these leave streaks and flakes in, and their labels would teach the student to."""
 
-    def __init__(self, after_teacher: bool = False) -> None:
-        self.after_teacher = after_teacher
+    def __init__(self, teacher: Turn | None = None) -> None:
+        self.teacher = teacher
 
 
 @CANDIDATES.register

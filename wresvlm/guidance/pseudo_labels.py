@@ -22,6 +22,7 @@ from wresvlm.guidance.curator import Curator
 from wresvlm.guidance.judging import Entry, cut_from_whole, enter, judge
 from wresvlm.guidance.options import GuidanceOptions
 from wresvlm.guidance.raters import Rater, RaterContext
+from wresvlm.guidance.views import View
 
 Teacher = Callable[[Image], Image]
 
@@ -66,8 +67,12 @@ class PseudoLabels:
     def _enter_source(self, name: str, teacher: Teacher | None) -> list[Entry]:
         source = self.sources[name]
         restore = source.open(self.context.device, self.context.precision)
-        first = teacher if teacher and source.after_teacher else lambda photo: photo
-        return enter(self.bank, self.views, name, cut_from_whole(lambda view, photo: restore(view, first(photo))))
+
+        def in_turn(view: View, photo: Image) -> Image | None:
+            result = restore(view, teacher(photo) if teacher and source.teacher == "first" else photo)
+            return teacher(result) if teacher and source.teacher == "last" and result is not None else result
+
+        return enter(self.bank, self.views, name, cut_from_whole(in_turn))
 
     def begin_round(self, number: int, iteration: int, teacher: Teacher | None) -> list[Entry]:
         """Seed the bank or, in later rounds, judge it against the teacher's outputs, which are returned."""
