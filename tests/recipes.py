@@ -53,7 +53,13 @@ def write_recipes(root):
         "wresvlm": {
             "network_g": TINY_NETWORK,
             "datasets": {"unlabeled_haze": crops},
-            "train": {"total_iter": 6, "supervised_share": 0.5, "round_lr_scale": 1, "warmup_iter": -1},
+            "train": {
+                "total_iter": 6,
+                "supervised_share": 0.5,
+                "round_lr_scale": 1,
+                "warmup_iter": -1,
+                "encoders_every": 2,
+            },
             "guidance": tiny_guidance(root),
         },
         "semi_uformer": {

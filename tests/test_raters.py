@@ -133,6 +133,19 @@ def test_the_fitted_rater_learns_from_the_photos_and_is_kept(context, model, mon
         RATERS.build(block, replace(context, real_views=(), clear_views=()))
 
 
+def test_the_real_share_turns_the_fit_towards_real_weather(context, model):
+    def rate(share):
+        return np.array(scores({"type": "FittedRater", "model": model, "real_share": share}, context, images))
+
+    images = [view.read() for view in (*context.clear_views, *context.real_views)]
+    plain, real = rate(0), rate(1)
+    assert rate(0.75) == pytest.approx(0.25 * plain + 0.75 * real)
+    assert real != pytest.approx(plain)
+    assert real[: len(context.clear_views)].mean() > real[len(context.clear_views) :].mean()
+    with pytest.raises(UserError, match="both unlabelled and clear"):
+        RATERS.build({"type": "FittedRater", "model": model, "real_share": 0.5}, replace(context, clear_views=()))
+
+
 def test_the_prompt_rater_sets_the_good_prompts_against_the_bad(context, model):
     images = [scene(0), scene(1, 7, 9)]
     encoder = ImageTextOptions(model=model).load(context.device, "fp32")

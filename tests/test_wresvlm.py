@@ -16,12 +16,13 @@ from wresvlm.data.images import read_image, to_tensor, write_image
 from wresvlm.engine.batches import batches
 from wresvlm.engine.setup import build_method, read_train_options
 from wresvlm.guidance.bank import Bank, Label
+from wresvlm.guidance.classical import clahe
 from wresvlm.guidance.curator import Curator
 from wresvlm.guidance.panel import combine
 from wresvlm.guidance.raters import Rater
 from wresvlm.guidance.screen import ScreenOptions
 from wresvlm.guidance.targets import FeatureTargets
-from wresvlm.losses.guidance import feature_loss, feature_target, text_loss
+from wresvlm.losses.guidance import feature_loss, feature_target, text_loss, with_smooth_gradient
 
 LOSSES = "l_sup", "l_ps", "l_wpl", "l_sem", "l_feat"
 CONTRAST = "guidance:experts={fitted: ~, vlm: ~, contrast: {type: tests.test_wresvlm.Contrast}}"
@@ -61,6 +62,16 @@ def test_feature_loss_by_hand():
     assert feature_loss(output, feature_target(label, original)).item() == pytest.approx(expected)
 
 
+def test_a_smooth_gradient_keeps_the_pixels_and_loses_the_grain():
+    image = to_tensor([scene(0)]).requires_grad_()
+    same = with_smooth_gradient(image)
+    assert torch.equal(same, image)
+    (spread,) = torch.autograd.grad(same[0, 0, 9, 9], image, retain_graph=True)
+    assert (16 * spread[0, 0, 8:11, 8:11]).tolist() == [[1, 2, 1], [2, 4, 2], [1, 2, 1]]
+    (grain,) = torch.autograd.grad(same[..., 0::2].sum() - same[..., 1::2].sum(), image)
+    assert not grain[..., 2:-2].any()
+
+
 def test_feature_targets_are_kept_until_the_label_changes():
     encoded = []
     targets = FeatureTargets(lambda images: encoded.append(images) or images.flatten(2), megabytes=1)
@@ -86,6 +97,48 @@ def test_each_loss_alone_reaches_the_student(recipes, tmp_path):
     for name, loss in losses.items():
         gradients = torch.autograd.grad(loss, list(method.net_g.parameters()), retain_graph=True)
         assert sum(gradient.abs().sum() for gradient in gradients) > 0, name
+
+
+def test_the_encoders_take_part_in_every_nth_step(train, tmp_path):
+    train("wresvlm", "train:rounds=1", "train:supervised_share=0", "train:encoders_every=4", "logger:print_freq=1")
+    logged = records(tmp_path / "wresvlm")
+    assert all("l_ps" in record for record in logged)
+    for name in LOSSES[2:]:
+        assert [record["iter"] for record in logged if name in record] == [1, 5]
+
+
+def test_runs_of_other_seeds_can_share_their_views(recipes):
+    def views(*overrides):
+        return build_method(read_train_options(recipes / "wresvlm.yml", [*overrides, cache])).views
+
+    cache = f"path:cache_root={recipes / 'cache'}"
+    assert views() == views("manual_seed=1", "guidance:seed=0") != views("manual_seed=1")
+
+
+@pytest.mark.parametrize("turn", ["first", "last", "~"])
+def test_the_teacher_takes_its_turn_with_a_classical_candidate(recipes, tmp_path, turn):
+    def teacher(image):
+        return hazy(image, 0.8)
+
+    only = f"guidance:candidates={{dark_channel: ~, clahe: {{teacher: {turn}}}}}"
+    options = read_train_options(recipes / "wresvlm.yml", [CONTRAST, only, f"path:experiments_root={tmp_path}"])
+    pseudo = build_method(options).pseudo
+    pseudo.begin_round(1, 0, teacher)
+    for view in pseudo.views:
+        photo = read_image(view.path)
+        expected = {"first": clahe(teacher(photo)), "last": teacher(clahe(photo)), "~": clahe(photo)}[turn]
+        assert np.array_equal(pseudo.bank.read(pseudo.bank.labels[view.key].digest), view.cut(expected))
+
+
+def test_a_state_from_before_an_option_existed_resumes_with_it_off(train, tmp_path):
+    off = "guidance:experts:fitted:real_share=0", "logger:keep_checkpoints=99"
+    train("wresvlm", *off)
+    state = torch.load(path := tmp_path / "wresvlm/training_states/6.state")
+    del state["setting"]["values"]["guidance:experts:fitted:real_share"]
+    torch.save(state, path)
+    assert train("wresvlm", *off, f"path:resume_state={path}", "name=resumed").code == 0
+    assert outcome(tmp_path / "resumed") == outcome(tmp_path / "wresvlm")
+    assert "real_share: None -> 0.75" in train("wresvlm", f"path:resume_state={path}", "name=edited").code
 
 
 def test_two_rounds_with_two_experts(train, tmp_path):

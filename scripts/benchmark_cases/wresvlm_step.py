@@ -22,7 +22,9 @@ _SIZES = "datasets:train={gt_size: 256, batch_size_per_gpu: 2}", "datasets:unlab
 
 
 def _options(bench: Bench, weights: str, name: str, *overrides: str) -> Any:
-    return guided_options(bench, 4, *_MSBDN, *_SIZES, weights, f"name={name}", "train:total_iter=1000", *overrides)
+    return guided_options(
+        bench, 4, *_MSBDN, *_SIZES, weights, f"name={name}", "train={total_iter: 1000, round_lr_scale: 0.1}", *overrides
+    )
 
 
 def _ours(bench: Bench, weights: str) -> Iterator[dict[str, float]]:
