@@ -22,7 +22,7 @@ from wresvlm.guidance.panel import combine
 from wresvlm.guidance.raters import Rater
 from wresvlm.guidance.screen import ScreenOptions
 from wresvlm.guidance.targets import FeatureTargets
-from wresvlm.losses.guidance import feature_loss, feature_target, text_loss, with_smooth_gradient
+from wresvlm.losses.guidance import feature_loss, feature_target, text_loss
 
 LOSSES = "l_sup", "l_ps", "l_wpl", "l_sem", "l_feat"
 CONTRAST = "guidance:experts={fitted: ~, vlm: ~, contrast: {type: tests.test_wresvlm.Contrast}}"
@@ -60,16 +60,6 @@ def test_feature_loss_by_hand():
     output, label, original = torch.tensor([[[[2.0, 0], [0, 1]]], [[[3, 4], [0, 5]]], [[[0, 1], [0, -1]]]])
     expected = ((1 - 0.6) + (1 - 1) + (1 - 0) + (1 + 1)) / 4
     assert feature_loss(output, feature_target(label, original)).item() == pytest.approx(expected)
-
-
-def test_a_smooth_gradient_keeps_the_pixels_and_loses_the_grain():
-    image = to_tensor([scene(0)]).requires_grad_()
-    same = with_smooth_gradient(image)
-    assert torch.equal(same, image)
-    (spread,) = torch.autograd.grad(same[0, 0, 9, 9], image, retain_graph=True)
-    assert (16 * spread[0, 0, 8:11, 8:11]).tolist() == [[1, 2, 1], [2, 4, 2], [1, 2, 1]]
-    (grain,) = torch.autograd.grad(same[..., 0::2].sum() - same[..., 1::2].sum(), image)
-    assert not grain[..., 2:-2].any()
 
 
 def test_feature_targets_are_kept_until_the_label_changes():

@@ -2,7 +2,7 @@
 base: ../train/wresvlm_small.yml
 name: demo
 data_root: datasets/demo
-train: {total_iter: 20, rounds: 1, supervised_share: 40}
+train: {total_iter: 80, rounds: 1, supervised_share: 10}
 guidance:
   audit: {pairs_per_kind: 8}
   prompts: {steps: 15}

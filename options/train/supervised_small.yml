@@ -32,7 +32,7 @@ datasets:
 network_g: {type: CompactNet, width: 24, veil_width: 24, high_pass: true}   # or {type: DehazeFormer, variant: t}
 
 train:
-  total_iter: 4200                   # as many steps as wresvlm_small.yml takes in all
+  total_iter: 4500                   # as many steps as wresvlm_small.yml takes in all
   ema_decay: 0.99
   optim_g: {type: Muon, lr: 2.5e-3, weight_decay: 0.05}
   scheduler: {type: LinearDecayLR, hold: 0.5}

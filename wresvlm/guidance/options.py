@@ -36,7 +36,6 @@ class GuidanceOptions(Section):
 
     image_text: ImageTextOptions = ImageTextOptions(model="ViT-B-32", pretrained="openai")
     temperature: PositiveFloat = 0.1  # of the softmax in Eq. 3 and 5; the paper prints none, which is 1
-    smooth_gradients: bool = False  # those of Eq. 3 to 5, on their way from the encoders to the network
     prompts: PromptOptions = PromptOptions()
     descriptions: DescriptionOptions = DescriptionOptions()
     features: FeatureOptions = FeatureOptions()

@@ -75,16 +75,14 @@ class PseudoLabels:
         return enter(self.bank, self.views, name, cut_from_whole(in_turn))
 
     def begin_round(self, number: int, iteration: int, teacher: Teacher | None) -> list[Entry]:
-        """Seed the bank or, in later rounds, judge it against all that the new teacher has a part in.
-
-        Returns the teacher's own outputs.
-        """
+        """Seed the bank or, in later rounds, judge it against the teacher's outputs, which are returned."""
         outputs: list[Entry] = []
         if teacher:
             outputs = enter(self.bank, self.views, "teacher", lambda view, photo: teacher(view.cut(photo)))
-        new = [name for name, source in self.sources.items() if source.teacher or not self.bank.labels]
-        entries = outputs + [entry for name in new for entry in self._enter_source(name, teacher)]
-        release_memory()
+        entries = list(outputs)
+        if not self.bank.labels:
+            entries += [entry for name in self.sources for entry in self._enter_source(name, teacher)]
+            release_memory()
         self._judge(entries, self.options.online_in(number), iteration)
         self.bank.mark(iteration, f"round {number}")
         return outputs

@@ -1,16 +1,7 @@
 """WResVLM's losses on the embeddings of frozen encoders."""
 
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, normalize, pad
-
-
-def with_smooth_gradient(images: Tensor) -> Tensor:
-    """The same pixels, but their gradient is blurred by 1 2 1 in each direction, which takes out all of period two.
-
-    A frozen encoder's gradient is strong in that grain, and a network that upsamples by two learns it first of all.
-    """
-    blurred = avg_pool2d(avg_pool2d(pad(images, (1, 1, 1, 1), "reflect"), 2, 1), 2, 1)
-    return images.detach() + (blurred - blurred.detach())
+from torch.nn.functional import normalize
 
 
 def text_loss(images: Tensor, texts: Tensor, temperature: float) -> Tensor:

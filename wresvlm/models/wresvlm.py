@@ -25,7 +25,7 @@ from wresvlm.guidance.raters import RaterContext
 from wresvlm.guidance.targets import DescriptionTargets, FeatureTargets
 from wresvlm.guidance.views import ViewStream, make_views
 from wresvlm.inference.restorer import Restorer
-from wresvlm.losses.guidance import feature_loss, text_loss, with_smooth_gradient
+from wresvlm.losses.guidance import feature_loss, text_loss
 from wresvlm.models.base import Batch, Phase, Run
 from wresvlm.models.supervised import SupervisedModel
 from wresvlm.models.wresvlm_options import WResVLMOptions
@@ -93,8 +93,6 @@ class WResVLMModel(SupervisedModel):
             losses["l_ps"] = weights.ps * l1_loss(restored, labels)
         if step % self.encoders_every:
             return losses
-        if self.guidance.smooth_gradients:
-            restored = with_smooth_gradient(restored)
         if weights.wpl or weights.sem:
             embedded = self.image_text.embed_images(restored)
         if weights.wpl:
