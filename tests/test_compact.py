@@ -19,14 +19,16 @@ def seeded():
     torch.manual_seed(0)
 
 
-def test_it_starts_as_the_exact_identity_even_in_bfloat16():
+@pytest.mark.parametrize("point_sampled", [False, True])
+def test_it_starts_as_the_exact_identity_even_in_bfloat16(point_sampled):
     x = torch.rand(2, 3, 21, 34)
     with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(CompactNet()(x), x)
+        assert torch.equal(CompactNet(point_sampled=point_sampled)(x), x)
 
 
-def test_what_it_learns_of_haze_on_small_crops_holds_on_a_large_photo():
-    net, loss = CompactNet(width=4, depth=0, veil_width=8), RMSELoss()
+@pytest.mark.parametrize("point_sampled", [False, True])
+def test_what_it_learns_of_haze_on_small_crops_holds_on_a_large_photo(point_sampled):
+    net, loss = CompactNet(width=4, depth=0, veil_width=8, point_sampled=point_sampled), RMSELoss()
     optimizer = Muon(net.parameters(), lr=5e-3)
     for step in range(60):
         clear = [scene(4 * step + index, 32, 32) for index in range(4)]

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.helpers import run
 from wresvlm.data.images import list_images, read_image
 from wresvlm.data.weather import Synthesiser
 from wresvlm.inference.api import STARTER_WEIGHTS, load_restorer
@@ -32,3 +33,9 @@ def test_it_removes_each_weather_from_unseen_photos(kind, photos):
 def test_it_leaves_clear_photos_alone(photos):
     restore = load_restorer()
     assert np.median([cv2.PSNR(restore(photo), photo) for photo in photos]) > 30
+
+
+def test_it_exports(tmp_path):
+    pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
+    assert run("export", "-o", tmp_path / "starter.onnx").code == 0

@@ -132,3 +132,40 @@ def test_a_backdrop_stays_in_the_ground_truth(tmp_path):
     data = photos(tmp_path, GREY, backdrop=only("haze"), synthesiser=only("clear"))
     for lq, gt in (data.read(data.samples[0]), data.draw(data.samples[0], 32, rng(0)).values()):
         assert np.array_equal(lq, gt) and gt.mean() > 65
+
+
+@pytest.mark.parametrize("thickness, kept", [(np.log(8), 0.5), (np.log(2), 1)])
+def test_the_ground_truth_keeps_haze_past_what_is_removable(thickness, kept, tmp_path):
+    haze = {"thickness": thickness, "relief": 0, "airlight": 0.8, "natural": 0}
+    data = photos(tmp_path, synthesiser=only("haze", haze_opt=haze | {"removable": np.log(4)}))
+    lq, gt = data.read(data.samples[0])
+    assert np.array_equal(lq, only("haze", haze_opt=haze)(PHOTO, rng(0)))
+    assert np.abs(gt - (PHOTO * float(kept) + 204 * (1 - kept))).max() <= 0.501
+
+
+def test_magnified_rain_is_broader_and_crossing_rain_leaves_its_angle():
+    def slopes(axis, **options):
+        rain = only("rain", rain_opt={"angle": 0, "length": 20, "width": 2, "coverage": 0.3} | options)
+        return np.mean([roughness(rain(GREY, rng(seed)), axis) for seed in range(20)])
+
+    assert slopes(1, magnification=3) == pytest.approx(slopes(1) / 3, rel=0.3)
+    assert slopes(0, crossing=60) > 2 * slopes(0, crossing=0)
+
+
+def test_point_sampling_keeps_the_black_and_white_that_averaging_loses(tmp_path):
+    specks = np.repeat(255 * rng(0).integers(2, size=(200, 200, 1), dtype=np.uint8), 3, 2)
+    averaged, sampled = (photos(tmp_path, specks, zoom_out=1, point_sampled=each) for each in (False, True))
+    assert set(sampled.draw(sampled.samples[0], 16, rng(0))["gt"].flat) == {0, 255}
+    assert np.ptp(averaged.draw(averaged.samples[0], 16, rng(0))["gt"]) < 128
+
+
+def test_a_collage_joins_two_of_the_sets_own_photos(tmp_path):
+    write_image(tmp_path / "bright.png", GREY + 100)
+    data = photos(tmp_path, GREY, collage=1)
+
+    def ends():
+        return {tuple(data.draw(data.samples[0], 16, rng(seed))["gt"][0, [0, -1], 0]) for seed in range(20)}
+
+    assert ends() == {(60, 60), (60, 160)}
+    data.samples = data.samples[:2]  # as when a validation photo is left out
+    assert ends() == {(60, 60)}

@@ -9,6 +9,7 @@ from wresvlm.archs.base import Network
 from wresvlm.core.registry import NETWORKS
 
 _THUMBNAIL = (48, 48)
+_SAMPLES, _CELLS = 72, 12  # a side
 
 
 def _conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
@@ -88,9 +89,7 @@ class _Veil(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.local = nn.Sequential(
-            nn.Conv2d(5, width, 2, 2), nn.ReLU(inplace=True), nn.Conv2d(width, 2 * width, 2, 2), _Residual(2 * width)
-        )
+        self.local = nn.Sequential(*self._stem(width), _Residual(2 * width))
         self.wide = nn.Sequential(
             nn.Conv2d(2 * width, 3 * width, 2, 2),
             _Context(3 * width, extremes=True),
@@ -102,12 +101,43 @@ class _Veil(nn.Module):
             _conv(2 * width, 2 * width, 1), nn.ReLU(inplace=True), _zeroed(_conv(2 * width, 4, 1))
         )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _stem(self, width: int) -> list[nn.Module]:
+        return [nn.Conv2d(5, width, 2, 2), nn.ReLU(inplace=True), nn.Conv2d(width, 2 * width, 2, 2)]
+
+    def _cues(self, x: Tensor) -> Tensor:
         small = F.interpolate(x, _THUMBNAIL, mode="bilinear", antialias=True)
         darkest = -F.max_pool2d(-small.amin(1, keepdim=True), 3, 1, 1)  # the dark channel, haze's plainest sign
-        cues = torch.cat([small, darkest, small.amax(1, keepdim=True)], 1)
-        local = self.local((4 * cues - 2).contiguous(memory_format=torch.channels_last))
+        return torch.cat([small, darkest, small.amax(1, keepdim=True)], 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        local = self.local((4 * self._cues(x) - 2).contiguous(memory_format=torch.channels_last))
         return self.head(local + _enlarged(self.wide(local), local)).float()
+
+
+class _SampledVeil(_Veil):
+    """Sees the range of a grid of single pixels. Haze lifts black to A (1 - t) and narrows the range to t, but a
+    scene's black and white are mostly small spots, which a thumbnail averages away."""
+
+    def _stem(self, width: int) -> list[nn.Module]:
+        return [_conv(28, 2 * width, 1), nn.ReLU(inplace=True)]
+
+    def _cues(self, x: Tensor) -> Tensor:
+        for axis in (2, 3):
+            centres = 2 * torch.arange(_SAMPLES, device=x.device) + 1
+            x = x.index_select(axis, centres * x.shape[axis] // (2 * _SAMPLES))
+        cells = F.pixel_unshuffle(x, _SAMPLES // _CELLS).unflatten(1, (3, -1))
+        low, high, mean = cells.amin(2), cells.amax(2), cells.mean(2)
+        nearby = -F.max_pool2d(-low, 3, 1, 1)
+        by_row = low.amin(3, keepdim=True), high.amax(3, keepdim=True)  # a row lies at about one distance
+        overall = low.amin((2, 3), keepdim=True), high.amax((2, 3), keepdim=True), mean.mean((2, 3), keepdim=True)
+        row = torch.linspace(0, 1, _CELLS, device=x.device)[:, None].expand_as(low[:, :1])
+        return torch.cat([*(cue.expand_as(low) for cue in (low, high, mean, nearby, *by_row, *overall)), row], 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The airlight has one hue, since a hue for each cell leaves coloured blotches in fog."""
+        thickness, tone = super().forward(x).split([1, 3], 1)
+        grey = tone.mean(1, keepdim=True)
+        return torch.cat([thickness, grey + (tone - grey).mean((2, 3), keepdim=True)], 1)
 
 
 @NETWORKS.register
@@ -117,18 +147,25 @@ class CompactNet(Network):
     The two parts share no layer: in one trunk, haze's far larger errors drown what there is to learn about streaks.
     `width` and `depth` size the first part, and `veil_width` the second. `CompactModel` trains each on its own task.
     Trained end to end, the first part takes up dehazing at the scale of the crops, which fails on whole photos;
-    `high_pass` prevents that by leaving all coarse changes to the second.
+    `high_pass` prevents that by leaving all coarse changes to the second. With `point_sampled` the second judges haze
+    by single pixels; train it on crops that are `point_sampled` too.
     """
 
     size_multiple = 8
     reentrant = True
 
     def __init__(
-        self, width: PositiveInt = 32, depth: NonNegativeInt = 1, veil_width: PositiveInt = 16, high_pass: bool = False
+        self,
+        width: PositiveInt = 32,
+        depth: NonNegativeInt = 1,
+        veil_width: PositiveInt = 16,
+        high_pass: bool = False,
+        point_sampled: bool = False,
     ) -> None:
         super().__init__()
         self.high_pass = high_pass
-        self.particles, self.veil = _Particles(width, depth), _Veil(veil_width)
+        self.particles = _Particles(width, depth)
+        self.veil = (_SampledVeil if point_sampled else _Veil)(veil_width)
 
     def restore(self, x: Tensor) -> Tensor:
         return self.without_haze(self.without_particles(x))

@@ -29,6 +29,8 @@ class SyntheticWeatherDataset(ImageSet):
     zoom_out: Share = 0.75  # how often a crop is a larger part of the photo, up to all of it, scaled down
     colour_jitter: Share = 0.0  # spread of a crop's exposure, gamma and saturation, before the weather
     overcast: Share = 0.0  # how often its blues are washed out: bad weather seldom hides a blue sky
+    point_sampled: bool = False  # zooming out picks pixels and averages none, so the darkest and brightest survive
+    collage: Share = 0.0  # how often a crop's right part is from another photo: few scenes are soon learnt by heart
 
     def find(self) -> list[Sample]:
         folder = find_folder(self.dataroot_gt)
@@ -41,9 +43,11 @@ class SyntheticWeatherDataset(ImageSet):
 
     def draw(self, sample: Sample, size: int, rng: np.random.Generator) -> dict[str, Image]:
         """The weather goes on after the crop, so streaks and flakes keep their size in pixels at any zoom."""
-        photo = self._photo(sample.lq)
-        zoomed = rng.random() < self.zoom_out and min(photo.shape[:2]) > size
-        clear = _zoomed_out(photo, size, rng) if zoomed else random_crop([photo], size, rng)[0]
+        clear = self._crop(sample, size, rng)
+        if self.collage and rng.random() < self.collage:
+            other = self._crop(self.samples[rng.integers(len(self.samples))], size, rng)
+            seam = round(size * rng.uniform(0.25, 0.75))
+            clear = np.hstack([clear[:, :seam], other[:, seam:]])
         if rng.random() < self.overcast:
             clear = np.maximum(clear, cv2.convertScaleAbs(clear[..., [2, 2, 2]], alpha=rng.uniform(0.9, 1)))
         if self.colour_jitter:
@@ -51,9 +55,17 @@ class SyntheticWeatherDataset(ImageSet):
         lq, gt = self._pair(clear, rng)
         return {"lq": lq, "gt": gt}
 
+    def _crop(self, sample: Sample, size: int, rng: np.random.Generator) -> Image:
+        photo = self._photo(sample.lq)
+        if rng.random() >= self.zoom_out or min(photo.shape[:2]) <= size:
+            return random_crop([photo], size, rng)[0]
+        part = _large_part(photo, size, rng)
+        if self.point_sampled:
+            return cv2.resize(part, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+        return _averaged(part, size)
+
     def _pair(self, clear: Image, rng: np.random.Generator) -> tuple[Image, Image]:
-        truth = self.backdrop(clear, rng) if self.backdrop else clear
-        return self.synthesiser(truth, rng), truth
+        return self.synthesiser.pair(self.backdrop(clear, rng) if self.backdrop else clear, rng)
 
     def _photo(self, path: Path) -> Image:
         if path in self._decoded:
@@ -64,15 +76,18 @@ class SyntheticWeatherDataset(ImageSet):
         return photo
 
 
-def _zoomed_out(photo: Image, size: int, rng: np.random.Generator) -> Image:
-    """A part of the photo, more often large than small, squeezed into a square."""
+def _large_part(photo: Image, size: int, rng: np.random.Generator) -> Image:
+    """A part of the photo, more often large than small."""
     share = rng.random() ** 0.5
     height, width = (round(size + share * (side - size)) for side in photo.shape[:2])
     top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
+    return photo[top : top + height, left : left + width]
+
+
+def _averaged(part: Image, size: int) -> Image:
     # Area averaging is quick only by whole factors, so the fraction is taken first, bilinearly.
-    multiples = size * round(width / size), size * round(height / size)
-    part = cv2.resize(photo[top : top + height, left : left + width], multiples)
-    return cv2.resize(part, (size, size), interpolation=cv2.INTER_AREA)
+    multiples = size * round(part.shape[1] / size), size * round(part.shape[0] / size)
+    return cv2.resize(cv2.resize(part, multiples), (size, size), interpolation=cv2.INTER_AREA)
 
 
 def _jittered(image: Image, spread: float, rng: np.random.Generator) -> Image:

@@ -1,5 +1,6 @@
 """Haze by the scattering model, I = J t + A (1 - t)."""
 
+import math
 from typing import Annotated
 
 import cv2
@@ -22,9 +23,16 @@ class Haze(Section):
     tint: Share = 0.035  # spread of the airlight's channels
     patchiness: Share = 0.25  # spread of log thickness between banks of fog; the airlight varies a quarter as much
     glow: Share = 0.3  # the most of the scene's light that arrives blurred
+    # The ground truth keeps what is thicker. Asked for a scene that it cannot see, a network paints dark guesses.
+    removable: Thickness | None = None
 
     def __call__(self, picture: Floats, rng: np.random.Generator, bounds: tuple[float, float]) -> Floats:
         """`bounds` is the range of thickness: its own, or that of a veil."""
+        return self.pair(picture, rng, bounds)[0]
+
+    def pair(self, clear: Floats, rng: np.random.Generator, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
+        """The hazy picture and its ground truth."""
+        picture = clear
         thickness = log_uniform(bounds, rng)
         log_depth = rng.uniform(*self.relief) * plausible_depth(picture, rng)
         airlight = np.full((3, 3, 3), rng.uniform(*self.airlight), np.float32)
@@ -35,7 +43,10 @@ class Haze(Section):
             picture = _with_glow(picture, rng.uniform(0, self.glow) * min(thickness, 1), rng)
         transmission = in_colour(np.exp(-thickness * np.exp(log_depth)))
         airlight = resized(airlight.clip(0, 1), picture.shape)
-        return airlight + (picture - airlight) * transmission
+        hazy = airlight + (picture - airlight) * transmission
+        if self.removable is None:
+            return hazy, clear
+        return hazy, airlight + (clear - airlight) * np.minimum(transmission * math.exp(self.removable), 1)
 
 
 def _with_glow(picture: Floats, amount: float, rng: np.random.Generator) -> Floats:

@@ -1,5 +1,6 @@
 """Rain and snow: layers of particles, each layer at its own distance and so of its own size and blur."""
 
+import math
 from typing import Annotated
 
 import cv2
@@ -26,18 +27,24 @@ class Rain(Section):
     coverage: Range[Coverage] = (0.06, 1.5)  # the streaks' summed area over the picture's
     opacity: Range[Opacity] = (0.15, 0.9)
     veil: Range[Thickness] = (0.08, 0.8)
+    crossing: Annotated[float, Field(ge=0, le=90)] = 4  # the most spread of the layers' angles
+    # The streaks are drawn small and enlarged by this: broad, soft ones at a fraction of the cost.
+    magnification: Range[Annotated[float, Field(ge=1, le=20)]] | None = None
 
     def __call__(self, picture: Floats, rng: np.random.Generator) -> Floats:
         layers = int(rng.integers(*self.layers, endpoint=True))
         wind = self.angle[0] + (self.angle[1] - self.angle[0]) * rng.beta(2.5, 2.5)
         coverage, opacity = log_uniform(self.coverage, rng), log_uniform(self.opacity, rng)
-        exposure, gusts = log_uniform(self.length, rng), rng.uniform(0, 4)
-        alpha = np.zeros(picture.shape[:2], np.float32)
+        exposure, gusts = log_uniform(self.length, rng), rng.uniform(0, self.crossing)
+        scale = log_uniform(self.magnification, rng) if self.magnification else 1
+        alpha = np.zeros([math.ceil(side / scale) for side in picture.shape[:2]], np.float32)
         for _ in range(layers):
             length = float(np.clip(exposure * log_uniform((0.6, 1.6), rng), *self.length))
             width = min(log_uniform(self.width, rng), max(length / 5, self.width[0]))
             streak = _sprite(length, width, wind + gusts * rng.standard_normal(), rng.uniform(0.8, 1.5), rng)
             alpha += _scatter(streak, alpha.shape, coverage / layers, rng)
+        if self.magnification:
+            alpha = resized(alpha, picture.shape, cv2.INTER_CUBIC)
         # Where streaks crowd, only the brightest stand out from the rest.
         alpha = np.maximum(alpha - rng.random() * float(alpha.mean()), 0)
         return _overlay(picture, alpha * (opacity / max(1, coverage) ** 0.5), rng)

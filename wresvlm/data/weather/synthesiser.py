@@ -38,13 +38,18 @@ class Synthesiser(Section):
 
     def __call__(self, image: Image, rng: np.random.Generator) -> Image:
         """A random weather, through a camera. A photo that stays clear comes back untouched."""
+        return self.pair(image, rng)[0]
+
+    def pair(self, image: Image, rng: np.random.Generator) -> tuple[Image, Image]:
+        """That, and its ground truth: the photo itself, but for haze past `haze_opt.removable`."""
         shares = np.array([self.haze, self.rain, self.snow, self.clear])
         kind = ("haze", "rain", "snow", "clear")[rng.choice(4, p=shares / shares.sum())]
         if kind == "clear":
-            return image.copy()
+            return image.copy(), image
         picture = image * np.float32(1 / 255)
         if kind == "haze":
-            return self.camera_opt(self.haze_opt(picture, rng, self.haze_opt.thickness), rng)
+            hazy, truth = self.haze_opt.pair(picture, rng, self.haze_opt.thickness)
+            return self.camera_opt(hazy, rng), image if truth is picture else to_pixels(truth)
 
         main, other = (self.rain_opt, self.snow_opt) if kind == "rain" else (self.snow_opt, self.rain_opt)
         if rng.random() < self.veiled:
@@ -52,7 +57,7 @@ class Synthesiser(Section):
         picture = main(picture, rng)
         if self.rain and self.snow and rng.random() < self.sleet:
             picture = other(picture, rng)
-        return self.camera_opt(picture, rng)
+        return self.camera_opt(picture, rng), image
 
     def add(self, kind: Literal["haze", "rain", "snow"], image: Image, rng: np.random.Generator) -> Image:
         """That one weather, from the strong half of its ranges, whatever its share. No noise and no JPEG."""
