@@ -67,6 +67,7 @@ def hidden_wresvlm(study: Study) -> list[str]:
 def hidden_semi_uformer(study: Study) -> list[str]:
     root = lay_out(study)
     own = f"data_root={root}", f"datasets:train:synthesiser:haze_opt={_THIN}", "train:total_iter=900"
-    student = study.train("hidden_semi_uformer", "train/semi_uformer_small", *own)
+    stage_2 = "train={student_share: 0.2, student_lr_scale: 0.02}"  # its steps and rate in Table 3
+    student = study.train("hidden_semi_uformer", "train/semi_uformer_small", *own, stage_2)
     rows = {"teacher": student.with_stem("net_g_teacher"), "student": student}
     return _tables(study, root, rows, ("unlabelled haze", "unseen haze"), "teacher")

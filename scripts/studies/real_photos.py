@@ -58,7 +58,7 @@ def real_wresvlm(study: Study) -> list[str]:
     return _tables(study, "table2", rows, pair, haze_only=False)
 
 
-_WARM_UP, _STAGE_1, _STAGE_2, _RATE = 2000, 240, 180, 6e-4
+_WARM_UP, _STAGE_1, _STAGE_2, _RATE, _STAGE_2_RATE = 2000, 240, 180, 6e-4, 0.1
 
 
 def real_semi_uformer(study: Study) -> list[str]:
@@ -75,7 +75,7 @@ def real_semi_uformer(study: Study) -> list[str]:
 
     def two_stages(name: str, *own: str) -> Path:
         steps = f"train={{total_iter: {_STAGE_1}, student_share: {_STAGE_2 / _STAGE_1}}}"
-        return study.train(f"table3_{name}", semi, steps, *own)
+        return study.train(f"table3_{name}", semi, steps, f"train:student_lr_scale={_STAGE_2_RATE}", *own)
 
     @cache
     def pair(seed: int) -> tuple[Path, Path]:
