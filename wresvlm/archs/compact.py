@@ -10,6 +10,7 @@ from wresvlm.core.registry import NETWORKS
 
 _THUMBNAIL = (48, 48)
 _SAMPLES, _CELLS = 72, 12  # a side
+_GRIDS = (1, 1), (3, 7), (5, 5), (7, 3)  # each one's offset down and across, in eighths of the samples' spacing
 
 
 def _conv(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
@@ -114,6 +115,13 @@ class _Veil(nn.Module):
         return self.head(local + _enlarged(self.wide(local), local)).float()
 
 
+def _sampled(x: Tensor, offsets: tuple[int, int]) -> Tensor:
+    for axis, offset in zip((2, 3), offsets, strict=True):
+        eighths = 8 * torch.arange(_SAMPLES, device=x.device) + offset
+        x = x.index_select(axis, eighths * x.shape[axis] // (8 * _SAMPLES))
+    return x
+
+
 class _SampledVeil(_Veil):
     """Sees the range of a grid of single pixels. Haze lifts black to A (1 - t) and narrows the range to t, but a
     scene's black and white are mostly small spots, which a thumbnail averages away."""
@@ -122,9 +130,6 @@ class _SampledVeil(_Veil):
         return [_conv(28, 2 * width, 1), nn.ReLU(inplace=True)]
 
     def _cues(self, x: Tensor) -> Tensor:
-        for axis in (2, 3):
-            centres = 2 * torch.arange(_SAMPLES, device=x.device) + 1
-            x = x.index_select(axis, centres * x.shape[axis] // (2 * _SAMPLES))
         cells = F.pixel_unshuffle(x, _SAMPLES // _CELLS).unflatten(1, (3, -1))
         low, high, mean = cells.amin(2), cells.amax(2), cells.mean(2)
         nearby = -F.max_pool2d(-low, 3, 1, 1)
@@ -135,7 +140,10 @@ class _SampledVeil(_Veil):
 
     def forward(self, x: Tensor) -> Tensor:
         """The airlight has one hue, since a hue for each cell leaves coloured blotches in fog."""
-        thickness, tone = super().forward(x).split([1, 3], 1)
+        # On one grid, a shift of a pixel can hit or miss a black spot and change the whole result.
+        grids = [(4, 4)] if self.training else _GRIDS
+        estimate = super().forward
+        thickness, tone = torch.stack([estimate(_sampled(x, grid)) for grid in grids]).mean(0).split([1, 3], 1)
         grey = tone.mean(1, keepdim=True)
         return torch.cat([thickness, grey + (tone - grey).mean((2, 3), keepdim=True)], 1)
 
