@@ -21,7 +21,7 @@ datasets:
     zoom_out: 1  # the network judges haze by whole-image statistics, so its crops should show whole scenes
     gt_size: 64
     batch_size_per_gpu: 8
-    num_worker_per_gpu: 0
+    num_worker_per_gpu: auto
 
 network_g:
   type: SemiUFormer

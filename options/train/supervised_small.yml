@@ -14,7 +14,7 @@ datasets:
     overcast: 0.3
     gt_size: 64
     batch_size_per_gpu: 16
-    num_worker_per_gpu: 0            # with a GPU, raise it to 4
+    num_worker_per_gpu: auto
   train_haze:                        # haze is judged from the whole scene, so it has a set with its own crops
     type: SyntheticWeatherDataset
     dataroot_gt: clear/train

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ def named_rng(*name: object) -> np.random.Generator:
 class Batching:
     gt_size: int = 256
     batch_size_per_gpu: int = 8
-    num_worker_per_gpu: int = 0
+    num_worker_per_gpu: int | Literal["auto"] = 0
     use_hflip: bool = True
     use_rot: bool = False  # rain falls down and sky is up
 

@@ -54,7 +54,9 @@ def batches(
         for part in range(accumulation)
     )
     device = method.run.device
-    wanted = max(stream.batching.num_worker_per_gpu for stream in method.streams.values())
+    auto = 0 if device.type == "cpu" else 4  # on a CPU they would only take cores from the network
+    stated = (stream.batching.num_worker_per_gpu for stream in method.streams.values())
+    wanted = max(auto if each == "auto" else each for each in stated)
     loader = DataLoader(
         _Requests(method.streams),
         batch_size=None,

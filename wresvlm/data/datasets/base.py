@@ -41,7 +41,7 @@ class ImageSet(ABC):
     # Stated once per role, on any of its sets.
     gt_size: PositiveInt | None = None
     batch_size_per_gpu: PositiveInt | None = None
-    num_worker_per_gpu: NonNegativeInt | None = None
+    num_worker_per_gpu: NonNegativeInt | Literal["auto"] | None = None
     use_hflip: bool | None = None
     use_rot: bool | None = None
 
