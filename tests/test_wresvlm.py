@@ -117,7 +117,9 @@ def test_the_teacher_takes_its_turn_with_a_classical_candidate(recipes, tmp_path
     for view in pseudo.views:
         photo = read_image(view.path)
         expected = {"first": clahe(teacher(photo)), "last": teacher(clahe(photo)), "~": clahe(photo)}[turn]
-        assert np.array_equal(pseudo.bank.read(pseudo.bank.labels[view.key].digest), view.cut(expected))
+        best = max(teacher(view.read()), view.cut(expected), key=np.std)
+        assert np.array_equal(pseudo.bank.read(pseudo.bank.labels[view.key].digest), best)
+    assert "clahe" in {label.origin for label in pseudo.bank.labels.values()}
 
 
 def test_a_state_from_before_an_option_existed_resumes_with_it_off(train, tmp_path):
