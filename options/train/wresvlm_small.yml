@@ -35,6 +35,7 @@ guidance:
   candidates:                        # what the bank is seeded from, besides the teacher
     dark_channel: {type: DarkChannelPrior, teacher: last}
     clahe: {type: CLAHE, teacher: first}
+  screen: {share: 0.12}              # of the teacher's outputs, the most promising are rated; ~ rates all
   image_text: {model: google/siglip-base-patch16-224}
   descriptions:
     describer: {model: HuggingFaceTB/SmolVLM-256M-Instruct}

@@ -1,6 +1,6 @@
 """Two runs from one start: with the screen, and with every teacher output rated."""
 
-from benchmark_cases.recipe import Round, guided_options, pretrain
+from benchmark_cases.recipe import DEFAULT_SCREEN, Round, guided_options, pretrain
 from benchmark_cases.timing import Bench, Figures, process
 
 # 15 views are visited 40 times each. In a round of the paper's recipe, a view is visited 47 times.
@@ -9,7 +9,7 @@ _PHOTOS_PER_WEATHER, _STEPS = 5, 300
 
 def _run(bench: Bench, weights: str, name: str, screen: str) -> Figures:
     cheap = "train:weights={wpl: 0, sem: 0, feat: 0}", "train:round_lr_scale=0.5"
-    own = f"name={name}", f"train:total_iter={_STEPS}", f"guidance:screen={screen}"
+    own = f"name={name}", f"train:total_iter={_STEPS}", screen
     run = Round(guided_options(bench, _PHOTOS_PER_WEATHER, weights, *cheap, *own))
     start = run.pseudo.bank.mean_score()
     with run.running():
@@ -22,8 +22,8 @@ def _run(bench: Bench, weights: str, name: str, screen: str) -> Figures:
 def rater_calls(bench: Bench) -> Figures:
     with process() as worker:
         weights = worker.submit(pretrain, bench, "compact", "train:total_iter=300").result()
-        figures = worker.submit(_run, bench, weights, "baseline", "~").result()
-        figures |= worker.submit(_run, bench, weights, "ours", "{}").result()
+        figures = worker.submit(_run, bench, weights, "baseline", "guidance:screen=~").result()
+        figures |= worker.submit(_run, bench, weights, "ours", DEFAULT_SCREEN).result()
     return {
         "speedup": figures["baseline_calls"] / figures["ours_calls"],
         "gain_kept": figures["ours_gain"] / figures["baseline_gain"],

@@ -13,11 +13,13 @@ from wresvlm.engine.batches import batches
 from wresvlm.engine.loop import train
 from wresvlm.engine.setup import build_method, read_train_options
 from wresvlm.engine.updater import Updater
+from wresvlm.guidance.screen import ScreenOptions
 from wresvlm.models.wresvlm import WResVLMModel
 
 RATER = """{type: GenerativeRater, model: HuggingFaceTB/SmolVLM-500M-Instruct,
   question: 'What is the weather like in this image?', answer_start: The weather is,
   words: {clear: 1, sunny: 1, rainy: 0, foggy: 0, hazy: 0, snowy: 0}}"""
+DEFAULT_SCREEN = f"guidance:screen={ScreenOptions().model_dump_json()}"
 
 
 def options_for(bench: Bench, recipe: str, *overrides: str) -> Any:

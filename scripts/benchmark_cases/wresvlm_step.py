@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, l1_loss
 
-from benchmark_cases.recipe import Round, guided_options, pretrain
+from benchmark_cases.recipe import DEFAULT_SCREEN, Round, guided_options, pretrain
 from benchmark_cases.timing import Bench, Figures, device, in_turn, process
 from wresvlm.data.images import Image, to_images, to_tensor
 from wresvlm.losses.guidance import text_loss
@@ -28,7 +28,7 @@ def _options(bench: Bench, weights: str, name: str, *overrides: str) -> Any:
 
 
 def _ours(bench: Bench, weights: str) -> Iterator[dict[str, float]]:
-    run = Round(_options(bench, weights, "ours", "guidance:screen={}"))
+    run = Round(_options(bench, weights, "ours", DEFAULT_SCREEN))
     counts = run.pseudo.curator.counts
     with run.running():
         run.take(_SETTLING_STEPS)

@@ -25,7 +25,7 @@ _NORMAL = NormalDist()
 
 
 class ScreenOptions(Section):
-    share: Annotated[float, Field(gt=0, le=1)] = 0.12  # of the outputs, sent as the most promising
+    share: Annotated[float, Field(gt=0, le=1)] = 0.16  # of the outputs, sent as the most promising
     random_share: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the rest
     warmup: PositiveInt = 32  # ratings at the start of each round, when all is sent
 
