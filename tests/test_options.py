@@ -139,3 +139,9 @@ def test_merging(base, over):
 def test_schedules(schedule, step, expected):
     assert learning_rate(schedule, -1, 1.0, step, 100) == pytest.approx(expected)
     assert learning_rate(schedule, 4, 1.0, 0, 100) == 0.25
+
+
+@pytest.mark.parametrize("key", ["num_gpu", "datasets:train:num_worker_per_gpu"])
+def test_a_count_that_may_be_auto_is_refused_in_one_line(key):
+    with pytest.raises(UserError, match=f"^[^\n]*{key}: expected auto or a whole number from 0 up, got -1$"):
+        read_train_options(Path("options/train/supervised_small.yml"), [f"{key}=-1"])

@@ -130,7 +130,7 @@ def test_a_state_from_before_an_option_existed_resumes_with_it_off(train, tmp_pa
     torch.save(state, path)
     assert train("wresvlm", *off, f"path:resume_state={path}", "name=resumed").code == 0
     assert outcome(tmp_path / "resumed") == outcome(tmp_path / "wresvlm")
-    assert "real_share: None -> 0.75" in train("wresvlm", f"path:resume_state={path}", "name=edited").code
+    assert "real_share: 0 -> 0.75" in train("wresvlm", f"path:resume_state={path}", "name=edited").code
 
 
 def test_two_rounds_with_two_experts(train, tmp_path):

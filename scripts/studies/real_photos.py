@@ -24,7 +24,7 @@ _RAIN_TRUTH = tuple(Judge(f"{name} ↑", "psnr", name) for name in ("RainDrop", 
 def _tables(
     study: Study, name: str, rows: Rows, pair: Callable[[int], tuple[Path, Path]], haze_only: bool
 ) -> list[str]:
-    """`pair` gives a seed's baseline and full method, which for the first seed are the first and last of `rows`."""
+    """The first of `rows` is their baseline. `pair` gives a seed's full method after its baseline of equal steps."""
     options = [f"val:metrics:sseq:model={study.sseq}"] if study.sseq else []
     options += ["datasets={test_rain: ~, test_snow: ~}"] if haze_only else []
 
@@ -47,13 +47,14 @@ def real_wresvlm(study: Study) -> list[str]:
     one_round, labels_only = "train:rounds=1", "train:weights={wpl: 0, sem: 0, feat: 0}"
     no_candidates = one_round, labels_only, "guidance:candidates=~"
     rows = {
-        "1 supervised": supervised,
+        "1 supervised": runs.supervised(one_round=True),
         "2 mean teacher": runs.guided("mean_teacher", *no_candidates, "guidance:experts=~"),
         "3 + rating": runs.guided("rating", *no_candidates),
         "4 + first labels": runs.guided("first_labels", one_round, labels_only),
         "5 + prompts": runs.guided("prompts", one_round, "train:weights:sem=0"),
         "6 + descriptions": full.with_stem("net_g_round_1"),
         "7 + rounds": full,
+        "supervised, as long as 7": supervised,
     }
     return _tables(study, "table2", rows, pair, haze_only=False)
 

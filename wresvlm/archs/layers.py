@@ -103,9 +103,8 @@ class _VectorisedPReLU(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         x, slope = ctx.saved_tensors
-        scratch = x.clamp(max=0).mul_(gradient)
-        by_slope = scratch.sum().to(slope.dtype).view_as(slope)
-        return torch.ops.aten.leaky_relu_backward(gradient, x, slope.item(), False, grad_input=scratch), by_slope
+        by_input = torch.ops.aten.leaky_relu_backward(gradient, x, slope.item(), False)
+        return by_input, x.clamp(max=0).mul_(gradient).sum().to(slope.dtype).view_as(slope)
 
 
 class PReLU(nn.PReLU):

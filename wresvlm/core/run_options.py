@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, field_validator
 from wresvlm.core.hardware import Precision
 from wresvlm.core.option_file import Removed
 from wresvlm.core.registry import Block, DatasetBlock
-from wresvlm.core.schema import FolderName, Section, UserPath, without_removed
+from wresvlm.core.schema import CountOrAuto, FolderName, Section, UserPath, without_removed
 
 _BATCH_KEYS = "gt_size", "batch_size_per_gpu", "num_worker_per_gpu", "use_hflip", "use_rot"
 
@@ -31,7 +31,7 @@ class PathOptions(Section):
 class RunOptions(Section):
     name: FolderName
     scale: Literal[1] = 1
-    num_gpu: NonNegativeInt | Literal["auto"] = "auto"  # 0 forces the CPU; the launcher sets the number of GPUs
+    num_gpu: CountOrAuto = "auto"  # 0 forces the CPU; the launcher sets the number of GPUs
     manual_seed: NonNegativeInt = 0
     precision: Precision = "auto"
     data_root: UserPath = Path()

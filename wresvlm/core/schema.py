@@ -3,9 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, Literal, NoReturn, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from wresvlm.core.errors import UserError, did_you_mean
@@ -81,6 +91,15 @@ def _usable_as_folder(name: str) -> str:
     return name
 
 
+def _one_message(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    """pydantic would complain once for each side of the union."""
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError(f"expected auto or a whole number from 0 up, got {value!r}") from None
+
+
+CountOrAuto = Annotated[NonNegativeInt | Literal["auto"], WrapValidator(_one_message)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 DataPath = Annotated[Path, AfterValidator(_under_data_root)]
 FolderName = Annotated[str, AfterValidator(_usable_as_folder)]

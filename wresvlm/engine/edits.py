@@ -10,6 +10,8 @@ from wresvlm.models.base import Method
 from wresvlm.models.options import TrainOptions
 
 _FIXED = "model_type", "network_g", "manual_seed", "path:pretrain_network_g"
+# Options that a state of an earlier release lacks, with the values that give that release's behaviour.
+_ADDED = {"encoders_every": 1, "real_share": 0, "point_sampled": False, "collage": 0, "crossing": 4}
 
 
 def _flatten(value: Any, path: str = "") -> dict[str, Any]:
@@ -48,9 +50,10 @@ def _check_phases(before: list[tuple[str, int]], now: list[tuple[str, int]], pha
 def check_edits(state: dict[str, Any], setting: dict[str, Any], method: Method) -> list[str]:
     """Refuses what cannot be obeyed, and returns the key paths that changed."""
     before, now = state["setting"]["values"], setting["values"]
-    # An option that the state does not know was off: 0 or false now is no edit.
-    changed = [key for key in before | now if (before[key] != now.get(key) if key in before else now[key])]
-    edits = {key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in changed}
+    before = {key: _ADDED[name] for key in now if (name := key.rpartition(":")[2]) in _ADDED} | before
+    edits = {
+        key: f"{key}: {before.get(key)} -> {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
+    }
     if "path:pretrain_network_g" not in now:
         edits.pop("path:pretrain_network_g", None)
     fixed = *_FIXED, *method.fixed_options, *(f"train:optim_{key}:type" for key in method.networks)

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from wresvlm.core.errors import UserError
-from wresvlm.guidance.damage import WEATHERS, damage_identity, damaged, shuffled
+from wresvlm.guidance.damage import DAMAGE_VERSION, WEATHERS, damaged, shuffled
 from wresvlm.guidance.raters.base import Rater, RaterContext
 from wresvlm.guidance.views import View
 
@@ -70,7 +70,7 @@ def audit(rater: Rater, views: Sequence[View], context: RaterContext, pairs_per_
 
     results = context.cache.map(
         "auditing the rater",
-        [rater.identity, context.seed, KINDS, damage_identity()],
+        [rater.identity, context.seed, KINDS, DAMAGE_VERSION],
         chosen,
         identify=lambda item: [item[0], item[1].content],
         load=rater.loaded,

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from wresvlm.core.files import fingerprint
 from wresvlm.data.datasets.base import Weather
 from wresvlm.data.images import Image
 from wresvlm.data.sampling import named_rng
@@ -15,6 +14,9 @@ from wresvlm.data.weather import Synthesiser
 from wresvlm.guidance.views import View
 
 Damage = Callable[[Image, np.random.Generator], Image]
+
+# For fingerprints. Change it when `damaged` gives other pixels, as it does if the synthesiser's defaults change.
+DAMAGE_VERSION = "3a8af96c7a6ffbbaf439"
 
 WEATHERS: tuple[Weather, ...] = ("haze", "rain", "snow")
 
@@ -75,11 +77,6 @@ DAMAGES: dict[str, Damage] = {
     "oversaturation": _oversaturation,
     "halos": _halos,
 }
-
-
-def damage_identity() -> str:
-    """For fingerprints: it changes with the synthesiser's defaults."""
-    return fingerprint(Synthesiser())
 
 
 def damaged(view: View, kind: str, *draw: object) -> Image:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, PositiveFloat, PositiveInt
 
-from wresvlm.core.schema import FolderName
+from wresvlm.core.schema import CountOrAuto, FolderName
 from wresvlm.data.crops import random_crop
 from wresvlm.data.images import Image, read_image
 
@@ -41,7 +41,7 @@ class ImageSet(ABC):
     # Stated once per role, on any of its sets.
     gt_size: PositiveInt | None = None
     batch_size_per_gpu: PositiveInt | None = None
-    num_worker_per_gpu: NonNegativeInt | Literal["auto"] | None = None
+    num_worker_per_gpu: CountOrAuto | None = None
     use_hflip: bool | None = None
     use_rot: bool | None = None
 

@@ -17,7 +17,7 @@ from wresvlm.core.registry import RATERS
 from wresvlm.data.images import Image
 from wresvlm.data.weather.ranges import Share
 from wresvlm.guidance.classical import dark_channel_prior
-from wresvlm.guidance.damage import DAMAGES, WEATHERS, damage_identity, damaged, shuffled
+from wresvlm.guidance.damage import DAMAGE_VERSION, DAMAGES, WEATHERS, damaged, shuffled
 from wresvlm.guidance.embeddings import Picture, embed, encoder_identity, picture_of
 from wresvlm.guidance.raters.base import Rater, RaterContext
 from wresvlm.guidance.views import View
@@ -49,7 +49,7 @@ def fit_direction(differences: Tensor) -> Tensor:
 
 def _same_scene_pairs(view: View, number: int, seed: int) -> Iterator[Pair]:
     """The photos take turns at the kinds of damage, so that each costs six more embeddings."""
-    name = fingerprint(view.content, seed, damage_identity())
+    name = fingerprint(view.content, seed, DAMAGE_VERSION)
 
     def with_damage(kind: str) -> Picture:
         return f"{name} {kind}", partial(damaged, view, kind, "fit", seed)
