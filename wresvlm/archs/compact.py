@@ -33,7 +33,7 @@ class _Residual(nn.Module):
         self.first, self.second = _conv(width, width), _conv(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x).relu_())
+        return self.second(self.first(x).relu_()).add_(x)
 
 
 class _Context(nn.Module):
@@ -77,10 +77,11 @@ class _Particles(nn.Module):
         blocks = F.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last)
         # Streaks are faint beside the scene's colours, so detail goes in apart from them, amplified.
         colour = _enlarged(F.avg_pool2d(x, 4), blocks)
-        half = self.to_half(torch.cat([10 * (blocks - colour.repeat_interleave(4, 1)), 3 * colour - 1.5], 1))
+        spread = colour.movedim(1, 3).repeat_interleave(4, 3).movedim(3, 1)  # which keeps it channels-last
+        half = self.to_half(torch.cat([(blocks - spread).mul_(10), 3 * colour - 1.5], 1))
         quarter = self.to_quarter(half)
-        quarter = quarter + F.interpolate(self.eighth(quarter), scale_factor=2)
-        half = half + F.interpolate(self.from_quarter(quarter), scale_factor=2)
+        quarter = F.interpolate(self.eighth(quarter), scale_factor=2).add_(quarter)
+        half = F.interpolate(self.from_quarter(quarter), scale_factor=2).add_(half)
         return F.pixel_shuffle(self.from_half(half).contiguous(), 2).float() / 5
 
 
@@ -142,8 +143,8 @@ class _SampledVeil(_Veil):
         """The airlight has one hue, since a hue for each cell leaves coloured blotches in fog."""
         # On one grid, a shift of a pixel can hit or miss a black spot and change the whole result.
         grids = [(4, 4)] if self.training else _GRIDS
-        estimate = super().forward
-        thickness, tone = torch.stack([estimate(_sampled(x, grid)) for grid in grids]).mean(0).split([1, 3], 1)
+        maps = super().forward(torch.cat([_sampled(x, grid) for grid in grids]))
+        thickness, tone = maps.unflatten(0, (len(grids), -1)).mean(0).split([1, 3], 1)
         grey = tone.mean(1, keepdim=True)
         return torch.cat([thickness, grey + (tone - grey).mean((2, 3), keepdim=True)], 1)
 
@@ -192,4 +193,4 @@ class CompactNet(Network):
         thickness, tone = self.veil(x.detach()).split([1, 3], 1)
         gain = torch.expm1(3 * thickness.tanh())  # 1 / t - 1
         gain, offset = _enlarged(torch.cat([gain, gain * (0.8 + tone / 2)], 1), x).contiguous().split([1, 3], 1)
-        return x + gain * x - offset
+        return (gain * x).add_(x).sub_(offset)

@@ -16,6 +16,7 @@ from wresvlm.metrics.base import Case, Formula, Metric, MetricContext
 Pixels = NDArray[Any]  # height x width x channels, 0..255
 
 _WINDOW = 11
+_MARGIN = _WINDOW // 2
 _GAUSSIAN = cv2.getGaussianKernel(_WINDOW, 1.5, cv2.CV_32F)
 _C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 _STRIP_PIXELS = 2**16  # SSIM's temporaries stay in the processor's cache, and small for any photo
@@ -30,8 +31,8 @@ def psnr(image: Pixels, truth: Pixels) -> float:
 
 
 def _local_mean(values: Pixels) -> Pixels:
-    margin = _WINDOW // 2
-    return np.asarray(cv2.sepFilter2D(values, -1, _GAUSSIAN, _GAUSSIAN)[margin:-margin, margin:-margin])
+    """Of the valid rows, and still of all columns: arithmetic on whole rows is quicker."""
+    return np.asarray(cv2.sepFilter2D(values, -1, _GAUSSIAN, _GAUSSIAN)[_MARGIN:-_MARGIN])
 
 
 def _ssim_map(image: Pixels, truth: Pixels) -> Pixels:
@@ -42,7 +43,7 @@ def _ssim_map(image: Pixels, truth: Pixels) -> Pixels:
     variances = _local_mean(x * x + y * y) - mean_x * mean_x - mean_y * mean_y
     structure = 1 - (_local_mean(np.square(x - y)) - shift) / (variances + _C2)
     luminance = 1 - shift / (np.square(mean_x + 128) + np.square(mean_y + 128) + _C1)
-    return luminance * structure
+    return (luminance * structure)[:, _MARGIN:-_MARGIN]
 
 
 def ssim(image: Pixels, truth: Pixels) -> float:
