@@ -37,7 +37,7 @@ def time_commands(photos: Path, root: Path, count: int) -> dict[str, float]:
     write_json(root / "test.yml", {"name": "test", "datasets": {"test": pairs | {"dataroot_gt": real}}, "path": paths})
     places = f"data_root={root}", f"path:experiments_root={root / 'runs'}", "guidance:audit:minimum=0"
     recipe = "-opt", "options/train/wresvlm_small.yml", "--force_yml", *places
-    commands = {
+    commands: dict[str, list[object]] = {
         "--help": ["--help"],
         "restore": ["restore", real, "-o", root / "restored"],
         "restore, one photo": ["restore", root / "large.jpg", "-o", root / "large.png"],
