@@ -15,7 +15,5 @@ train:
   student_share: 0.1
   student_lr_scale: 0.01  # stage 2 only fine-tunes: its frozen uncertainty block must still fit the features
   dark_channel_window: 15  # the default 35 is half of this crop
-  loss_weights:
-    identity: 0.05  # a teacher this small leaves haze behind, and the paper's 2 teaches the student to leave it too
-    dark_channel: 0.05  # at the paper's 0.01, smoothing cancels what little it dehazes
-    total_variation: 3e-6
+  # A teacher this small leaves haze behind. At the paper's weight of 2, Eq. 8 teaches the student to leave it too.
+  loss_weights: {identity: 0.05}

@@ -64,7 +64,7 @@ _WARM_UP, _STAGE_1, _STAGE_2, _RATE, _STAGE_2_RATE = 2000, 240, 180, 6e-4, 0.1
 
 def real_semi_uformer(study: Study) -> list[str]:
     """Each network warms up on pairs alone, once. The two stages then go on from there."""
-    supervised, semi = "train/supervised_haze_small", "train/semi_uformer_small"
+    supervised, semi = "train/supervised_haze_small", "train/semi_uformer_small_strong"
     network = study.options(supervised).network_g
     shape = ", ".join(f"{key}: {list(network[key])}" for key in ("widths", "depths", "attending"))
     plain_blocks = f"network_g={{type: DehazeFormer, {shape}}}"
