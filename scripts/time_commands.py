@@ -22,7 +22,7 @@ _SIZES = 3, 24  # photos in each of four folders
 
 def _seconds(*arguments: object) -> float:
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "wresvlm", *map(str, arguments)], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "wresvlm", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - started
 
 
@@ -32,9 +32,10 @@ def time_commands(photos: Path, root: Path, count: int) -> dict[str, float]:
         for name in list_images(photos / folder)[:count]:
             write_image(root / folder / name, photo := read_image(photos / folder / name))
     write_image(root / "large.jpg", cv2.resize(photo, None, fx=count / 3, fy=count / 3))
-    real, pairs = root / "real/train", {"type": "PairedImageDataset", "dataroot_lq": root / "real/train"}
+    real = root / "real/train"
+    pairs = {"type": "PairedImageDataset", "dataroot_lq": real, "dataroot_gt": root / "restored"}
     paths = {"pretrain_network_g": STARTER_WEIGHTS, "results_root": root}
-    write_json(root / "test.yml", {"name": "test", "datasets": {"test": pairs | {"dataroot_gt": real}}, "path": paths})
+    write_json(root / "test.yml", {"name": "test", "datasets": {"test": pairs}, "path": paths})
     places = f"data_root={root}", f"path:experiments_root={root / 'runs'}", "guidance:audit:minimum=0"
     recipe = "-opt", "options/train/wresvlm_small.yml", "--force_yml", *places
     commands: dict[str, list[object]] = {
@@ -42,7 +43,7 @@ def time_commands(photos: Path, root: Path, count: int) -> dict[str, float]:
         "restore": ["restore", real, "-o", root / "restored"],
         "restore, one photo": ["restore", root / "large.jpg", "-o", root / "large.png"],
         "test": ["test", "-opt", root / "test.yml"],
-        "compare": ["compare", root / "test", root / "restored", "-o", root / "comparison"],
+        "compare": ["compare", root / "test", f"again={real}", "-o", root / "comparison"],
         "export": ["export", "-o", root / "starter.onnx"],
         **{name: [name, *recipe] for name in ("check", "audit", "seed", "prompts", "describe")},
         "rate": ["rate", real, "-o", root / "scores.csv", *recipe],
