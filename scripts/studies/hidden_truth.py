@@ -53,13 +53,10 @@ def _tables(study: Study, root: Path, rows: Rows, sets: tuple[str, ...], baselin
     return [scores_table(scored, rows), gains_table({"dB": scored}, method, baseline)]
 
 
-def wresvlm_runs(study: Study, root: Path) -> WResVLMRuns:
-    weather = f"datasets:train:synthesiser={_FINE}", f"datasets:train_haze:synthesiser:haze_opt={_THIN}"
-    return WResVLMRuns(study, "hidden", (f"data_root={root}", *weather), warm_up_steps=1500)
-
-
 def hidden_wresvlm(study: Study) -> list[str]:
-    runs = wresvlm_runs(study, root := lay_out(study))
+    root = lay_out(study)
+    weather = f"datasets:train:synthesiser={_FINE}", f"datasets:train_haze:synthesiser:haze_opt={_THIN}"
+    runs = WResVLMRuns(study, "hidden", (f"data_root={root}", *weather), warm_up_steps=1500)
     rows = {"supervised": runs.supervised(), "WResVLM": runs.guided("full")}
     return _tables(study, root, rows, ("unlabelled", "unlabelled haze", "unseen", "unseen haze"), "supervised")
 

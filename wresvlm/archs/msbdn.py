@@ -54,7 +54,7 @@ class Fusion(nn.Module):
             projected = x
             for step in range(distance):
                 projected = self.outward[step](projected)
-            difference = projected.sub_(remembered)  # in place, since fresh memory is slower than the arithmetic
+            difference = projected.sub_(remembered)
             for step in reversed(range(distance)):
                 difference = self.back[step](difference)
             x = difference.add_(x)
