@@ -145,7 +145,7 @@ def test_an_interrupted_test_continues(bench, monkeypatch):
     call, calls = Restorer.__call__, iter(range(99))
 
     def interrupted(self, image):
-        if next(calls) == 4:
+        if next(calls) >= 4:  # two images are restored at once, so the sixth may have begun
             raise KeyboardInterrupt
         return call(self, image)
 
