@@ -20,7 +20,7 @@ from wresvlm.guidance.classical import clahe
 from wresvlm.guidance.curator import Curator
 from wresvlm.guidance.panel import combine
 from wresvlm.guidance.raters import Rater
-from wresvlm.guidance.screen import ScreenOptions
+from wresvlm.guidance.screen import Anchor, Screen, ScreenOptions, sketch
 from wresvlm.guidance.targets import FeatureTargets
 from wresvlm.losses.guidance import feature_loss, feature_target, text_loss
 
@@ -291,3 +291,40 @@ def test_the_screen_saves_calls_and_keeps_the_gain(tmp_path):
     (full_gain, all_calls), (gain, calls) = gain_and_calls(None), gain_and_calls(ScreenOptions())
     assert calls < all_calls / 4
     assert gain > 0.9 * full_gain
+
+
+def screened(screen, scores, rng):
+    """The outputs that are sent, as (visit, view). They all look alike, so only their scores tell views apart."""
+    features, best, sent = sketch(scene(0)), scores[0].copy(), []
+    for (visit, view), score in np.ndenumerate(scores):
+        key, output = str(view), features + rng.normal(0, 0.01, features.shape).astype(np.float32)
+        anchor = screen.anchors.get(key) or Anchor(features, best[view])
+        gain = screen.expected_gain(key, output, anchor, best[view])
+        reason = screen.reason_to_rate(gain, 1)
+        screen.observe_output(key, gain, reason)
+        if reason:
+            screen.observe_rating(key, Anchor(output, float(score)), anchor)
+            best[view] = max(best[view], score)
+            sent.append((visit, view))
+    return sent
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_screen_spends_its_share_on_the_views_that_move(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.normal(0, [1] * 8 + [0.01] * 8, (80, 16))
+    scores[:2, 0] = 2, -2  # a lucky label, then an unlucky rating
+    late = [view for visit, view in screened(Screen(ScreenOptions()), scores, rng) if visit >= 2]
+    assert len(late) == pytest.approx(0.12 * 78 * 16, rel=0.1)
+    assert sum(view < 8 for view in late) > 0.75 * len(late)
+    assert late.count(0) > 1
+
+
+def test_a_screen_stored_by_release_0_1_goes_on():
+    rng, before, after = np.random.default_rng(0), Screen(ScreenOptions()), Screen(ScreenOptions())
+    screened(before, rng.normal(size=(10, 4)), rng)
+    kept = "scores", "sketches", "gram", "errors", "recent_gains", "ratings"
+    stored = {key: before.state_dict()[key] for key in kept}
+    after.load_state_dict(stored)
+    assert exactly({key: after.state_dict()[key] for key in kept}) == exactly(stored)
+    assert 0 < len(screened(after, rng.normal(size=(20, 4)), rng)) < 20

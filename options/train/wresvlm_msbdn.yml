@@ -36,7 +36,7 @@ guidance:
     # promptir: {type: Folder, path: results/PromptIR}
     # dehazeformer: {type: Checkpoint, path: dehazeformer-s.pth, network: {type: DehazeFormer, variant: s}}
 
-  screen: {share: 0.16}              # the share of teacher outputs worth a rating; ~ rates all, as the paper does
+  screen: {share: 0.12}              # the share of teacher outputs worth a rating; ~ rates all, as the paper does
   image_text: {model: ViT-B-32, pretrained: openai}
   prompts: {photos_per_class: 2000, steps: 500}
   descriptions:

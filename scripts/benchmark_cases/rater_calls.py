@@ -4,12 +4,14 @@ from benchmark_cases.recipe import DEFAULT_SCREEN, Round, guided_options, pretra
 from benchmark_cases.timing import Bench, Figures, process
 
 # 15 views are visited 40 times each. In a round of the paper's recipe, a view is visited 47 times.
-_PHOTOS_PER_WEATHER, _STEPS = 5, 300
+_PHOTOS_PER_WEATHER, _STEPS = 5, 600
+# The teacher must still be learning, or all that the bank gains is the rater's rounding.
+_WARM_UP = 100
 
 
 def _run(bench: Bench, weights: str, name: str, screen: str) -> Figures:
-    cheap = "train:weights={wpl: 0, sem: 0, feat: 0}", "train:round_lr_scale=0.5"
-    own = f"name={name}", f"train:total_iter={_STEPS}", screen
+    cheap = "train:weights={wpl: 0, sem: 0, feat: 0}", "datasets:unlabeled_haze:batch_size_per_gpu=1"
+    own = f"name={name}", f"train:total_iter={_STEPS}", "train:round_lr_scale=1", screen
     run = Round(guided_options(bench, _PHOTOS_PER_WEATHER, weights, *cheap, *own))
     start = run.pseudo.bank.mean_score()
     with run.running():
@@ -21,7 +23,7 @@ def _run(bench: Bench, weights: str, name: str, screen: str) -> Figures:
 
 def rater_calls(bench: Bench) -> Figures:
     with process() as worker:
-        weights = worker.submit(pretrain, bench, "compact", "train:total_iter=300").result()
+        weights = worker.submit(pretrain, bench, "compact", f"train:total_iter={_WARM_UP}").result()
         figures = worker.submit(_run, bench, weights, "baseline", "guidance:screen=~").result()
         figures |= worker.submit(_run, bench, weights, "ours", DEFAULT_SCREEN).result()
     return {

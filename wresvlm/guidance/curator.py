@@ -52,7 +52,7 @@ class Curator:
             return Offer(key, True, "promising")
         to_beat, features = self.bank.labels[key].score, sketch(output)
         anchor = self.screen.anchors.get(key) or Anchor(sketch(label), to_beat)
-        gain = self.screen.expected_gain(features, anchor, to_beat)
+        gain = self.screen.expected_gain(key, features, anchor, to_beat)
         reason = self.screen.reason_to_rate(gain, float(torch.rand(())))
         return Offer(key, True, reason, gain, sketch=features if reason else None, anchor=anchor if reason else None)
 
@@ -83,7 +83,7 @@ class Curator:
         for offer in (offer for offers in ranks.gather(mine) for offer in offers):
             self.counts.update(outputs=1, lost_scene=not offer.keeps_scene, rated=offer.reason is not None)
             if self.screen and offer.gain is not None:
-                self.screen.observe_gain(offer.gain)
+                self.screen.observe_output(offer.key, offer.gain, offer.reason)
             if offer.score is not None:
                 self._apply(offer, offer.score, rater_name, iteration)
             elif offer.reason:

@@ -5,8 +5,9 @@ in score from the change in a few statistics, by ridge regression on the VLM's o
 the highest expected gain, and a few at random, from which it estimates what it misses. It never admits a label.
 """
 
-from collections import deque
-from statistics import NormalDist
+import math
+from collections import defaultdict, deque
+from dataclasses import astuple, dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 import cv2
@@ -21,11 +22,13 @@ from wresvlm.data.images import Image
 Reason = Literal["warm-up", "promising", "random"]
 _STATISTICS, _THUMBNAIL = 10, 8
 _FORGETTING = 0.998
-_NORMAL = NormalDist()
+_PRIOR_RATINGS = 0.3  # the weight of the usual error beside a view's own
+_MOST_UNSPENT = 20
+_TINY = 1e-12
 
 
 class ScreenOptions(Section):
-    share: Annotated[float, Field(gt=0, le=1)] = 0.16  # of the outputs, sent as the most promising
+    share: Annotated[float, Field(gt=0, le=1)] = 0.12  # of the outputs, sent as the most promising
     random_share: Annotated[float, Field(gt=0, le=1)] = 0.02  # of the rest
     warmup: PositiveInt = 32  # ratings at the start of each round, when all is sent
 
@@ -61,46 +64,80 @@ def _distance(change: NDArray[np.float32]) -> float:
     return float(np.sqrt(np.abs(change[:_STATISTICS]).mean() + np.abs(change[_STATISTICS:]).mean()))
 
 
+@dataclass
+class _History:
+    """How a view has behaved in this round."""
+
+    error: float = 0  # of the predictions, summed over its ratings
+    distance: float = 0  # likewise
+    ratings: int = 0
+    skipped: int = 0  # outputs since the last that was sent
+
+
 class Screen:
     """For one round, since it learns one rater's scale. Equal on all ranks, as long as all `observe` the same."""
 
     def __init__(self, options: ScreenOptions) -> None:
         self.options = options
         self.anchors: dict[str, Anchor] = {}
+        self._histories: defaultdict[str, _History] = defaultdict(_History)
         self._gram = np.zeros((_STATISTICS, _STATISTICS + 1))  # X'X beside X'y
         self._errors = np.zeros(2)  # summed absolute error, summed distance
-        self._recent_gains: deque[float] = deque(maxlen=512)
+        self._recent_gains: deque[float] = deque(maxlen=64)
+        self._unspent = 0.0  # calls that `share` has allowed and that were not made
         self._ratings = 0
 
-    def _predict(self, change: NDArray[np.float32]) -> float:
-        weights = np.linalg.solve(self._gram[:, :-1] + 1e-2 * np.eye(_STATISTICS), self._gram[:, -1])
-        return float(weights @ change[:_STATISTICS])
+    def _usual_error(self) -> float:
+        """Per unit of distance, over all views."""
+        return float((self._errors[0] + _TINY) / (self._errors[1] + _TINY))
 
-    def expected_gain(self, candidate: NDArray[np.float32], anchor: Anchor, to_beat: float) -> float:
-        """The mean of max(0, score - to_beat), with an error that grows with the distance from the anchor."""
+    def _sensitivity(self, key: str) -> float:
+        """How far this view's score moves, against the usual. Near either end of a rater's scale it hardly does."""
+        history = self._histories.get(key, _History())
+        own = history.error / (history.distance + _TINY) / self._usual_error()
+        return (_PRIOR_RATINGS + history.ratings * own) / (_PRIOR_RATINGS + history.ratings)
+
+    def _predict(self, key: str, change: NDArray[np.float32]) -> float:
+        weights = np.linalg.solve(self._gram[:, :-1] + 1e-2 * np.eye(_STATISTICS), self._gram[:, -1])
+        return self._sensitivity(key) * float(weights @ change[:_STATISTICS])
+
+    def expected_gain(self, key: str, candidate: NDArray[np.float32], anchor: Anchor, to_beat: float) -> float:
+        """The mean of max(0, score - to_beat), for a Laplace error that grows with the distance from the anchor.
+
+        It grows with each skipped output too, or one unlucky rating would shut a view out for the round.
+        """
         change = candidate - anchor.sketch
-        margin = anchor.score + self._predict(change) - to_beat
-        spread = 1.25 * _distance(change) * float(self._errors[0] / (self._errors[1] + 1e-12))
-        if spread == 0:
-            return max(margin, 0)
-        return margin * _NORMAL.cdf(margin / spread) + spread * _NORMAL.pdf(margin / spread)
+        margin = anchor.score + self._predict(key, change) - to_beat
+        staleness = math.sqrt(1 + self._histories.get(key, _History()).skipped)
+        spread = self._usual_error() * self._sensitivity(key) * _distance(change) * staleness
+        return max(margin, 0) + spread / 2 * math.exp(-abs(margin) / (spread + _TINY))
 
     def reason_to_rate(self, gain: float, chance: float) -> Reason | None:
         """`chance` is uniform in 0..1."""
         if self._ratings < self.options.warmup:
             return "warm-up"
-        if gain > np.quantile(self._recent_gains, 1 - self.options.share):
+        # Gains shrink as the bank improves, so a fixed quantile of past ones would send less than the share.
+        share = self.options.share + self._unspent / _MOST_UNSPENT
+        if share > 0 and gain > np.quantile(self._recent_gains, max(0, 1 - share)):
             return "promising"
         return "random" if chance < self.options.random_share else None
 
-    def observe_gain(self, gain: float) -> None:
+    def observe_output(self, key: str, gain: float, reason: Reason | None) -> None:
         self._recent_gains.append(gain)
+        self._histories[key].skipped = 0 if reason else self._histories[key].skipped + 1
+        if reason != "warm-up":
+            self._unspent = min(self._unspent + self.options.share - (reason == "promising"), _MOST_UNSPENT)
 
     def observe_rating(self, key: str, rated: Anchor, anchor: Anchor) -> None:
         change, rise = rated.sketch - anchor.sketch, rated.score - anchor.score
-        self._errors = _FORGETTING * self._errors + [abs(rise - self._predict(change)), _distance(change)]
+        error, distance = abs(rise - self._predict(key, change)), _distance(change)
         statistics = change[:_STATISTICS].astype(np.float64)
-        self._gram = _FORGETTING * self._gram + np.outer(statistics, [*statistics, rise])
+        self._gram = _FORGETTING * self._gram + np.outer(statistics, [*statistics, rise / self._sensitivity(key)])
+        self._errors = _FORGETTING * self._errors + [error, distance]
+        history = self._histories[key]
+        history.error += error
+        history.distance += distance
+        history.ratings += 1
         self._ratings += 1
         self.anchors[key] = rated
 
@@ -108,15 +145,20 @@ class Screen:
         return {
             "scores": {key: anchor.score for key, anchor in self.anchors.items()},
             "sketches": torch.from_numpy(np.array([anchor.sketch for anchor in self.anchors.values()], np.float32)),
+            "histories": {key: astuple(history) for key, history in self._histories.items()},
             "gram": self._gram.tolist(),
             "errors": self._errors.tolist(),
             "recent_gains": list(self._recent_gains),
+            "unspent": self._unspent,
             "ratings": self._ratings,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        state = {"histories": {}, "unspent": 0.0} | state  # 0.1.0 stored neither
         pairs = zip(state["scores"].items(), state["sketches"].numpy(), strict=True)
         self.anchors = {key: Anchor(each, score) for (key, score), each in pairs}
-        self._gram, self._errors, self._ratings = np.array(state["gram"]), np.array(state["errors"]), state["ratings"]
+        self._histories = defaultdict(_History, {key: _History(*each) for key, each in state["histories"].items()})
+        self._gram, self._errors = np.array(state["gram"]), np.array(state["errors"])
+        self._unspent, self._ratings = state["unspent"], state["ratings"]
         self._recent_gains.clear()
         self._recent_gains.extend(state["recent_gains"])
