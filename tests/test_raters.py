@@ -17,7 +17,7 @@ from wresvlm.core.errors import UserError
 from wresvlm.core.registry import RATERS
 from wresvlm.data.images import read_image, write_image
 from wresvlm.guidance.audit import KINDS, audit
-from wresvlm.guidance.damage import DAMAGES, damaged
+from wresvlm.guidance.damage import DAMAGE_VERSION, DAMAGES, damaged
 from wresvlm.guidance.embeddings import embed, picture_of
 from wresvlm.guidance.prompts import PromptOptions, WeatherPrompts, clear_log_odds, learn_prompts
 from wresvlm.guidance.raters import Rater, RaterContext
@@ -79,6 +79,17 @@ def test_damage_is_seeded_and_visible(kind, context):
     assert image.dtype == np.uint8 and np.abs(image.astype(int) - view.read()).mean() > 0.5
     assert np.array_equal(image, damaged(view, kind, 1))
     assert any(not np.array_equal(image, damaged(view, kind, draw)) for draw in (2, 3, 4))
+
+
+def test_damage_does_not_change_under_its_version():
+    """Cached fits and audits are found by that version. When the pixels change, change it and these figures."""
+    recorded = {"3a8af96c7a6ffbbaf439": [44.53, 28.29, 12.15, 11.34, 6.64, 73.3, 15.64, 87.74, 53.55, 19.9]}
+    photo = scene(0)
+    changes = [
+        np.mean([np.abs(damage(photo, np.random.default_rng(seed)) - photo.astype(int)) for seed in range(4)])
+        for damage in DAMAGES.values()
+    ]
+    assert changes == pytest.approx(recorded[DAMAGE_VERSION], abs=0.05)
 
 
 def test_the_audit_passes_a_rater_that_knows_the_originals_and_is_kept(context):

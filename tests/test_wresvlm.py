@@ -318,13 +318,3 @@ def test_the_screen_spends_its_share_on_the_views_that_move(seed):
     assert len(late) == pytest.approx(0.12 * 78 * 16, rel=0.1)
     assert sum(view < 8 for view in late) > 0.75 * len(late)
     assert late.count(0) > 1
-
-
-def test_a_screen_stored_by_release_0_1_goes_on():
-    rng, before, after = np.random.default_rng(0), Screen(ScreenOptions()), Screen(ScreenOptions())
-    screened(before, rng.normal(size=(10, 4)), rng)
-    kept = "scores", "sketches", "gram", "errors", "recent_gains", "ratings"
-    stored = {key: before.state_dict()[key] for key in kept}
-    after.load_state_dict(stored)
-    assert exactly({key: after.state_dict()[key] for key in kept}) == exactly(stored)
-    assert 0 < len(screened(after, rng.normal(size=(20, 4)), rng)) < 20

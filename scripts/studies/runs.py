@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Study:
     photos: Path
     out: Path
     sseq: Path | None
+    _restored: set[Path] = field(default_factory=set)  # a row may stand in several tables
 
     def _overrides(self, own: Iterable[str]) -> list[str]:
         places = f"data_root={self.photos}", f"path:experiments_root={self.out / 'runs'}"
@@ -47,6 +48,9 @@ class Study:
             restore = load_restorer(weights) if weights else dark_channel_prior
             folder = self.out / "restored" / (f"{weights.parts[-3]}/{weights.stem}" if weights else "dark_channel")
             for images in sets:
+                if folder / str(images.name) in self._restored:
+                    continue
+                self._restored.add(folder / str(images.name))
                 names = output_names([sample.name for sample in images.samples])
                 for sample in images.samples:
                     write_image(folder / str(images.name) / names[sample.name], restore(images.read(sample)[0]))
