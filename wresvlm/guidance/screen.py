@@ -23,6 +23,7 @@ Reason = Literal["warm-up", "promising", "random"]
 _STATISTICS, _THUMBNAIL = 10, 8
 _FORGETTING = 0.998
 _PRIOR_RATINGS = 0.3  # the weight of the usual error beside a view's own
+_RIDGE = 0.1  # of the statistics' summed squares, whose size varies with the teacher's pace
 _MOST_UNSPENT = 20
 _TINY = 1e-12
 
@@ -61,7 +62,8 @@ class Anchor(NamedTuple):
 
 
 def _distance(change: NDArray[np.float32]) -> float:
-    return float(np.sqrt(np.abs(change[:_STATISTICS]).mean() + np.abs(change[_STATISTICS:]).mean()))
+    """Never 0: a rater's rounding can give even the same image another score."""
+    return math.sqrt(np.abs(change[:_STATISTICS]).mean() + np.abs(change[_STATISTICS:]).mean() + 1e-4)
 
 
 @dataclass
@@ -85,7 +87,7 @@ class Screen:
         self._errors = np.zeros(2)  # summed absolute error, summed distance
         self._recent_gains: deque[float] = deque(maxlen=64)
         self._unspent = 0.0  # calls that `share` has allowed and that were not made
-        self._ratings = 0
+        self._ratings = 0  # with those that still wait in a queue
 
     def _usual_error(self) -> float:
         """Per unit of distance, over all views."""
@@ -98,7 +100,8 @@ class Screen:
         return (_PRIOR_RATINGS + history.ratings * own) / (_PRIOR_RATINGS + history.ratings)
 
     def _predict(self, key: str, change: NDArray[np.float32]) -> float:
-        weights = np.linalg.solve(self._gram[:, :-1] + 1e-2 * np.eye(_STATISTICS), self._gram[:, -1])
+        ridge = _RIDGE * np.trace(self._gram) + _TINY
+        weights = np.linalg.solve(self._gram[:, :-1] + ridge * np.eye(_STATISTICS), self._gram[:, -1])
         return self._sensitivity(key) * float(weights @ change[:_STATISTICS])
 
     def expected_gain(self, key: str, candidate: NDArray[np.float32], anchor: Anchor, to_beat: float) -> float:
@@ -124,6 +127,7 @@ class Screen:
 
     def observe_output(self, key: str, gain: float, reason: Reason | None) -> None:
         self._recent_gains.append(gain)
+        self._ratings += reason is not None
         self._histories[key].skipped = 0 if reason else self._histories[key].skipped + 1
         if reason != "warm-up":
             self._unspent = min(self._unspent + self.options.share - (reason == "promising"), _MOST_UNSPENT)
@@ -138,7 +142,6 @@ class Screen:
         history.error += error
         history.distance += distance
         history.ratings += 1
-        self._ratings += 1
         self.anchors[key] = rated
 
     def state_dict(self) -> dict[str, Any]:
