@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from wresvlm.archs.weights import save_weights
-from wresvlm.inference.api import STARTER_WEIGHTS
+from wresvlm.core.schema import STARTER_WEIGHTS
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -60,6 +60,7 @@ def test_a_name_keeps_its_spelling(file, name):
         ("name=../up", "name: it names a folder"),
         ("name=!!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("train:total_iter", "key=value"),
+        ("train.total_iter=2", "colons between levels"),
     ],
 )
 def test_faults_are_named(file, override, message):

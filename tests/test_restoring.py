@@ -176,6 +176,14 @@ def test_the_pipeline_keeps_order_and_holds_few_images(pixels, most_held, two_at
     assert max(counts) <= most_held
 
 
+def test_mistaken_names_are_explained(tmp_path, restore):
+    write_image(tmp_path / "in/a.png", scene(0))
+    assert "name a .png file" in restore(photos="in/a.png", out="clear.jpg").code
+    assert not (tmp_path / "clear.jpg").exists()
+    torch.save({"format_version": 1}, state := tmp_path / "6.state")
+    assert "models folder" in restore("--weights", state).code
+
+
 def test_ordinary_and_odd_files_are_restored_at_their_size(tmp_path, restore):
     folder, photo = tmp_path / "in", PIL.Image.fromarray(scene(0))
     turned = PIL.Image.Exif()

@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.helpers import run
-from wresvlm.data.images import list_images, read_image
+from tests.helpers import hazy, run, scene, write_options
+from wresvlm.core.schema import STARTER_WEIGHTS
+from wresvlm.data.images import list_images, read_image, write_image
 from wresvlm.data.weather import Synthesiser
-from wresvlm.inference.api import STARTER_WEIGHTS, load_restorer
+from wresvlm.inference.api import load_restorer
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,18 @@ def test_it_removes_each_weather_from_unseen_photos(kind, photos):
 def test_it_leaves_clear_photos_alone(photos):
     restore = load_restorer()
     assert np.median([cv2.PSNR(restore(photo), photo) for photo in photos]) > 30
+
+
+def test_an_option_file_names_it_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(tmp_path / "photos/a.png", photo := hazy(scene(0), 0.5))
+    write_image(tmp_path / "clear/a.png", scene(0))
+    pairs = {"name": "pairs", "type": "PairedImageDataset", "dataroot_lq": "photos", "dataroot_gt": "clear"}
+    options = {"name": "shipped", "datasets": {"test": pairs}, "path": {"pretrain_network_g": "starter"}}
+    write_options(tmp_path / "test.yml", options)
+    assert run("test", "-opt", "test.yml").code == 0
+    [result] = (tmp_path / "results").rglob("a.png")
+    assert cv2.PSNR(read_image(result), load_restorer()(photo)) > 50
 
 
 def test_it_exports(tmp_path):

@@ -33,7 +33,7 @@ datasets:
     {name: RainDrop, type: PairedImageDataset, dataroot_lq: paired/RainDrop/data, dataroot_gt: paired/RainDrop/gt}
 
 path:
-  pretrain_network_g: wresvlm/starter.pth
+  pretrain_network_g: starter        # the model that ships in the package
 
 val:
   metrics:

@@ -73,7 +73,7 @@ def _read(path: Path) -> Mapping[str, Any]:
                 "  net = torch.load(FILE, map_location='cpu', weights_only=False)\n"
                 "  torch.save(net.state_dict(), 'weights.pth')  # for a dict, save its entry that holds the weights"
             ) from error
-        raise UserError(f"{path} is damaged or is not a checkpoint; copy or download it again") from error
+        raise UserError(f"{path} is damaged or is not a checkpoint of PyTorch or safetensors") from error
     if not isinstance(checkpoint, Mapping):
         raise UserError(f"{path} holds a {type(checkpoint).__name__}, not a network's weights")
     if "network" in checkpoint and "format_version" in checkpoint:
@@ -82,6 +82,8 @@ def _read(path: Path) -> Mapping[str, Any]:
 
 
 def _stored_block(checkpoint: Mapping[str, Any], path: Path) -> Block:
+    if path.suffix == ".state":
+        raise UserError(f"{path} is a training state; the weights are in the run's models folder")
     block = checkpoint.get("network")
     if not isinstance(block, dict) or not isinstance(block.get("type"), str):
         raise UserError(f"{path} does not say which network it is for; give network_g in an option file")

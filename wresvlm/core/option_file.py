@@ -104,7 +104,7 @@ def _read(path: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
 
 def _override(text: str) -> dict[str, Any]:
     keys, equals, value = text.partition("=")
-    if not equals or not all(key.strip() for key in keys.split(":")):
+    if not equals or not all(key.strip() for key in keys.split(":")) or "." in keys.partition(":")[0]:
         raise UserError(f"--force_yml {text}: write it as key=value, with colons between levels: train:total_iter=100")
     nested = _parse(value, f"--force_yml {text}")
     for key in reversed(keys.split(":")):

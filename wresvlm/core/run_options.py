@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, field_validator
 from wresvlm.core.hardware import Precision
 from wresvlm.core.option_file import Removed
 from wresvlm.core.registry import Block, DatasetBlock
-from wresvlm.core.schema import CountOrAuto, FolderName, Section, UserPath, without_removed
+from wresvlm.core.schema import CountOrAuto, FolderName, Section, UserPath, WeightsPath, without_removed
 
 _BATCH_KEYS = "gt_size", "batch_size_per_gpu", "num_worker_per_gpu", "use_hflip", "use_rot"
 
@@ -19,7 +19,7 @@ def role_of(key: str) -> str:
 
 
 class PathOptions(Section):
-    pretrain_network_g: UserPath | None = None
+    pretrain_network_g: WeightsPath | None = None
     param_key_g: str | None = None
     strict_load_g: bool = True
     resume_state: UserPath | None = None

@@ -99,8 +99,11 @@ def _one_message(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
         raise ValueError(f"expected auto or a whole number from 0 up, got {value!r}") from None
 
 
+STARTER_WEIGHTS = Path(__file__).parents[1] / "starter.pth"
+
 CountOrAuto = Annotated[NonNegativeInt | Literal["auto"], WrapValidator(_one_message)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+WeightsPath = Annotated[UserPath, AfterValidator(lambda path: STARTER_WEIGHTS if path == Path("starter") else path)]
 DataPath = Annotated[Path, AfterValidator(_under_data_root)]
 FolderName = Annotated[str, AfterValidator(_usable_as_folder)]
 

@@ -12,7 +12,7 @@ from wresvlm.core.cache import Cache
 from wresvlm.core.errors import UserError, listing
 from wresvlm.core.hardware import Precision
 from wresvlm.core.registry import Block, NetworkBlock, Registry
-from wresvlm.core.schema import DataPath, UserPath
+from wresvlm.core.schema import DataPath, WeightsPath
 from wresvlm.data.datasets import Sample
 from wresvlm.data.datasets.folders import SingleImageDataset
 from wresvlm.data.images import Image, read_image
@@ -70,7 +70,7 @@ class CLAHE(_Classical):
 class Checkpoint(Source):
     """`network` is needed for checkpoints other than ours."""
 
-    def __init__(self, path: UserPath, network: NetworkBlock | None = None) -> None:
+    def __init__(self, path: WeightsPath, network: NetworkBlock | None = None) -> None:
         self.path, self.network = path, network
 
     def check(self, views: Sequence[View], cache: Cache) -> None:

@@ -11,10 +11,9 @@ import torch
 from wresvlm.archs.weights import load_network
 from wresvlm.core.errors import UserError
 from wresvlm.core.registry import Block
+from wresvlm.core.schema import STARTER_WEIGHTS
 from wresvlm.data.images import Image, read_image
 from wresvlm.inference.restorer import Restorer
-
-STARTER_WEIGHTS = Path(__file__).parents[1] / "starter.pth"
 
 
 def _device(name: str | torch.device | None) -> torch.device:

@@ -7,7 +7,7 @@ from pathlib import Path
 from wresvlm.core.console import log, progress
 from wresvlm.core.errors import UserError, listing
 from wresvlm.core.files import file_digest, write_bytes
-from wresvlm.data.images import Image, encode_image, list_images, read_image
+from wresvlm.data.images import EXTENSIONS, Image, encode_image, list_images, read_image
 from wresvlm.inference.naming import heat_map_name, output_names
 from wresvlm.inference.pipeline import pipeline
 from wresvlm.inference.restorer import Restorer
@@ -29,6 +29,8 @@ def _is_result_of(photo: Path, target: Path) -> bool:
 
 def _targets(photos: Path, out: Path, heat_maps: bool) -> dict[Path, Path]:
     if photos.is_file():
+        if out.suffix.lower() in EXTENSIONS - {".png"} and not out.is_dir():
+            raise UserError(f"-o {out}: results are PNG files; name a .png file or a folder")
         return {photos: out if out.suffix.lower() == ".png" else out / f"{photos.stem}.png"}
     if not photos.exists():
         raise UserError(f"{photos} does not exist")

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import torch
@@ -81,7 +81,8 @@ def pipeline(
         return finishers.submit(finish, item, process(item, loaded)), pixels(loaded)
 
     in_lanes: deque[Future[Output | UserError]] = deque(maxlen=threads)
-    with _two_lanes() as lanes, ThreadPoolExecutor(threads) as finishers:
+    with _two_lanes() as lanes, ThreadPoolExecutor(threads) as finishers, ExitStack() as on_exit:
+        on_exit.callback(lanes.shutdown, wait=False, cancel_futures=True)  # Ctrl-C waits only for what has begun
         for item, reading in _read_ahead(items, read):
             started = _outcome(start, item, reading)
             del reading

@@ -12,7 +12,7 @@ def export(arguments: argparse.Namespace) -> None:
     """
     from wresvlm.archs.weights import load_network
     from wresvlm.core.option_file import read_options
-    from wresvlm.inference.api import STARTER_WEIGHTS
+    from wresvlm.core.schema import STARTER_WEIGHTS
     from wresvlm.inference.export import export_onnx
 
     if arguments.out.suffix.lower() != ".onnx":
