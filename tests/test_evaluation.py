@@ -151,6 +151,7 @@ def test_an_interrupted_test_continues(bench, monkeypatch):
 
     monkeypatch.setattr(Restorer, "__call__", interrupted)
     assert bench.test().code == 130
+    monkeypatch.setattr(Restorer, "__call__", call)
     assert "has not finished" in run("compare", bench.folder, "-o", bench.folder.parent / "table").code
     assert bench.test().restored == 2
     assert bench.summary()["datasets"]["pairs"]["count"] == 6
