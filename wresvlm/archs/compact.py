@@ -128,7 +128,7 @@ class _SampledVeil(_Veil):
     scene's black and white are mostly small spots, which a thumbnail averages away."""
 
     def _stem(self, width: int) -> list[nn.Module]:
-        return [_conv(28, 2 * width, 1), nn.ReLU(inplace=True)]
+        return [_conv(46, 2 * width, 1), nn.ReLU(inplace=True)]
 
     def _cues(self, x: Tensor) -> Tensor:
         cells = F.pixel_unshuffle(x, _SAMPLES // _CELLS).unflatten(1, (3, -1))
@@ -137,7 +137,10 @@ class _SampledVeil(_Veil):
         by_row = low.amin(3, keepdim=True), high.amax(3, keepdim=True)  # a row lies at about one distance
         overall = low.amin((2, 3), keepdim=True), high.amax((2, 3), keepdim=True), mean.mean((2, 3), keepdim=True)
         row = torch.linspace(0, 1, _CELLS, device=x.device)[:, None].expand_as(low[:, :1])
-        return torch.cat([*(cue.expand_as(low) for cue in (low, high, mean, nearby, *by_row, *overall)), row], 1)
+        colours = torch.cat([cue.expand_as(low) for cue in (low, high, mean, nearby, *by_row, *overall)], 1)
+        red, green, blue = colours.unflatten(1, (-1, 3)).unbind(2)
+        tints = (25 * torch.cat([red - green, blue - green], 1)).tanh()  # amplified, since haze leaves them faint
+        return torch.cat([colours, row, 0.5 + 0.4 * tints], 1)
 
     def forward(self, x: Tensor) -> Tensor:
         """The airlight has one hue, since a hue for each cell leaves coloured blotches in fog."""
