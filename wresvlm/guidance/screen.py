@@ -157,7 +157,7 @@ class Screen:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        state = {"histories": {}, "unspent": 0.0} | state  # 0.1.0 stored neither
+        state = {"histories": {}, "unspent": 0.0, **state}  # 0.1.0 stored neither
         pairs = zip(state["scores"].items(), state["sketches"].numpy(), strict=True)
         self.anchors = {key: Anchor(each, score) for (key, score), each in pairs}
         self._histories = defaultdict(_History, {key: _History(*each) for key, each in state["histories"].items()})
