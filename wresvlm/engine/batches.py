@@ -1,7 +1,9 @@
 """A phase's batches, read ahead of the training by worker processes."""
 
+import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Generator
 from typing import Any
 
@@ -33,10 +35,18 @@ class _Requests(Dataset[Any]):
         return default_collate([stream[start + offset] for offset in range(stream.batching.batch_size_per_gpu)])
 
 
+def _exit_with_parent() -> None:
+    """After a kill, torch's own watch misses the workers of a fork server, which is Python 3.14's default."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
     for number in (signal.SIGINT, signal.SIGTERM):  # they are for the trainer, which saves and then stops its workers
         signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def batches(
