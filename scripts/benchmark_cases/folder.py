@@ -7,7 +7,6 @@ import json
 import logging
 from collections.abc import Iterator
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,11 @@ from wresvlm.cli import main
 from wresvlm.core.basicsr_bridge import basicsr_entries
 from wresvlm.core.errors import UserError
 from wresvlm.core.files import write_json
+from wresvlm.core.schema import STARTER_WEIGHTS
 from wresvlm.data.images import list_images, read_image, write_image
 from wresvlm.data.sampling import named_rng
 from wresvlm.data.weather import Synthesiser
 
-_WEIGHTS = Path(str(files("wresvlm") / "starter.pth"))
 _METRICS = {name: {"type": f"calculate_{name}", "crop_border": 0} for name in ("psnr", "ssim")}
 
 
@@ -52,7 +51,7 @@ def _basicsr(root: Path) -> Iterator[dict[str, float]]:
 
     @ARCH_REGISTRY.register()
     def Starter() -> Any:
-        return load_network(_WEIGHTS)
+        return load_network(STARTER_WEIGHTS)
 
     get_root_logger().setLevel(logging.ERROR)
     yield {}
@@ -75,7 +74,7 @@ def _ours(root: Path) -> Iterator[dict[str, float]]:
     yield {}
     for turn in itertools.count():
         results = root / f"ours_{turn}"
-        paths = {"pretrain_network_g": _WEIGHTS, "results_root": results}
+        paths = {"pretrain_network_g": STARTER_WEIGHTS, "results_root": results}
         options = {"name": "ours", "datasets": {"test": _set(root)}, "path": paths, "val": {"metrics": _METRICS}}
         write_json(root / "test.yml", options)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):

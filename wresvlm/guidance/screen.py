@@ -87,7 +87,7 @@ class Screen:
         self._errors = np.zeros(2)  # summed absolute error, summed distance
         self._recent_gains: deque[float] = deque(maxlen=64)
         self._unspent = 0.0  # calls that `share` has allowed and that were not made
-        self._ratings = 0  # with those that still wait in a queue
+        self._sent = 0  # to the rater, or to its queue
 
     def _usual_error(self) -> float:
         """Per unit of distance, over all views."""
@@ -117,7 +117,7 @@ class Screen:
 
     def reason_to_rate(self, gain: float, chance: float) -> Reason | None:
         """`chance` is uniform in 0..1."""
-        if self._ratings < self.options.warmup:
+        if self._sent < self.options.warmup:
             return "warm-up"
         # Gains shrink as the bank improves, so a fixed quantile of past ones would send less than the share.
         share = self.options.share + self._unspent / _MOST_UNSPENT
@@ -127,7 +127,7 @@ class Screen:
 
     def observe_output(self, key: str, gain: float, reason: Reason | None) -> None:
         self._recent_gains.append(gain)
-        self._ratings += reason is not None
+        self._sent += reason is not None
         self._histories[key].skipped = 0 if reason else self._histories[key].skipped + 1
         if reason != "warm-up":
             self._unspent = min(self._unspent + self.options.share - (reason == "promising"), _MOST_UNSPENT)
@@ -153,7 +153,7 @@ class Screen:
             "errors": self._errors.tolist(),
             "recent_gains": list(self._recent_gains),
             "unspent": self._unspent,
-            "ratings": self._ratings,
+            "ratings": self._sent,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -162,6 +162,6 @@ class Screen:
         self.anchors = {key: Anchor(each, score) for (key, score), each in pairs}
         self._histories = defaultdict(_History, {key: _History(*each) for key, each in state["histories"].items()})
         self._gram, self._errors = np.array(state["gram"]), np.array(state["errors"])
-        self._unspent, self._ratings = state["unspent"], state["ratings"]
+        self._unspent, self._sent = state["unspent"], state["ratings"]
         self._recent_gains.clear()
         self._recent_gains.extend(state["recent_gains"])
