@@ -34,6 +34,8 @@ _TAKE_HOST_INDICES = aten.index.Tensor, aten.index_put_.default, aten.index_put.
 class _Backend(_DummyBackendModule):
     """`torch.sim`, with what the project asks of `torch.cuda`."""
 
+    Event = torch.cpu.Event
+
     def __init__(self) -> None:
         self.allocated: Counter[int] = Counter()
         self.peak: Counter[int] = Counter()

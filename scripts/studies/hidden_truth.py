@@ -10,12 +10,14 @@ from studies.wresvlm_runs import WResVLMRuns
 from wresvlm.data.images import list_images, read_image, write_image
 from wresvlm.data.sampling import named_rng
 from wresvlm.data.weather import Synthesiser
+from wresvlm.utils.files import write_bytes
 
-_UNLABELLED, _VALIDATION, _SIZE = 60, 15, (288, 224)
+_UNLABELLED, _VALIDATION = 60, 15
 
 # The pairs: a thin, even, grey veil, and short, fine, upright rain. No snow.
 _THIN = "{thickness: [0.1, 0.5], relief: [0, 0.15], airlight: [0.85, 1], natural: 0}"
 _FINE = "{snow: 0, veiled: 0, rain_opt: {angle: [-10, 10], width: [0.6, 1.2], length: [5, 20]}}"
+PAIRS_WEATHER = f"datasets:train:synthesiser={_FINE}", f"datasets:train_haze:synthesiser:haze_opt={_THIN}"
 # The unlabelled photos: thick, deep, tinted fog with glow; long, slanted rain; snow; both of those in mist.
 _HIDDEN = {
     "veiled": 1,
@@ -40,17 +42,17 @@ _PARTS = {
 }
 
 
-def lay_out(study: Study) -> Path:
+def lay_out(photos: Path, root: Path, size: tuple[int, int] = (288, 224)) -> Path:
     """No scene is in two of the parts. The validation part is for choosing settings."""
-    root, clear = study.out / "hidden_photos", study.photos / "clear"
+    clear = photos / "clear"
     names = sorted(list_images(clear / "train"), key=lambda name: named_rng("hidden", name).random())
     held = [clear / "train" / name for name in names[: _UNLABELLED + _VALIDATION]]
     for number, name in enumerate(names[len(held) :]):
-        write_image(root / f"clear/train/{number}.png", read_image(clear / "train" / name))
+        write_bytes(root / f"clear/train/{number}{Path(name).suffix}", (clear / "train" / name).read_bytes())
     unseen = [clear / "test" / name for name in list_images(clear / "test")]
     for part, paths in {"train": held[:_UNLABELLED], "validation": held[_UNLABELLED:], "test": unseen}.items():
         for number, path in enumerate(paths):
-            truth = cv2.resize(read_image(path), _SIZE, interpolation=cv2.INTER_AREA)
+            truth = cv2.resize(read_image(path), size, interpolation=cv2.INTER_AREA)
             write_image(root / f"truth/{part}/{number}.png", truth)
             for kind in ("haze", "rain" if number % 2 else "snow"):
                 shares = dict.fromkeys(("haze", "rain", "snow", "clear"), 0) | {kind: 1}
@@ -60,9 +62,8 @@ def lay_out(study: Study) -> Path:
 
 
 def hidden_wresvlm(study: Study) -> list[str]:
-    root = lay_out(study)
-    weather = f"datasets:train:synthesiser={_FINE}", f"datasets:train_haze:synthesiser:haze_opt={_THIN}"
-    runs = WResVLMRuns(study, "hidden", (f"data_root={root}", *weather), warm_up_steps=1500)
+    root = lay_out(study.photos, study.out / "hidden_photos")
+    runs = WResVLMRuns(study, "hidden", (f"data_root={root}", *PAIRS_WEATHER), warm_up_steps=1500)
     rows, own = {"supervised": runs.supervised(steps=_STEPS)}, _PLAIN
     for number, (row, more) in enumerate(_PARTS.items()):
         rows[row] = runs.guided(f"part_{number}", *(own := own + more))

@@ -48,7 +48,7 @@ def test_rmse_is_taken_per_image():
 @pytest.mark.parametrize("shape", [(16, 90), (90, 16)])
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    result = orthogonalised(left * torch.logspace(0, -1.3, 16) @ right).float()
+    result = orthogonalised((left * torch.logspace(0, -1.3, 16) @ right)[None])[0].float()
     core = left.T @ result @ right.T
     assert core.diag().min() > 0.6 and core.diag().max() < 1.25
     assert (core - core.diag().diag()).abs().max() < 0.1

@@ -106,3 +106,19 @@ def test_float32_means_float32_in_convolutions():
     with convolutions("fp32", one_size=True):
         assert not torch.backends.cudnn.allow_tf32 and torch.backends.cudnn.benchmark
     assert torch.backends.cudnn.allow_tf32 and not torch.backends.cudnn.benchmark
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("optimiser", ["{type: Muon, lr: 1e-3}", "{type: Adam, lr: 1e-3}"])
+@pytest.mark.parametrize("method", METHODS)
+def test_cuda_graphs_change_nothing(recipes, tmp_path, method, optimiser):
+    own = "precision=fp32", "logger:print_freq=1", "train:total_iter=24", "train:warmup_iter=3", "datasets:val=~"
+    own += (f"train:optim_g={optimiser}",)
+    runs = [
+        training(recipes, tmp_path, method, *own, f"name=graphs_{each}", f"train:cuda_graphs={each}")
+        for each in ("false", "true")
+    ]
+    run_on("cuda", *runs)
+    for plain, replayed in zip(records(tmp_path / "graphs_false"), records(tmp_path / "graphs_true"), strict=True):
+        losses = {name: value for name, value in plain.items() if name.startswith("l_")}
+        assert {name: replayed[name] for name in losses} == pytest.approx(losses, rel=0.03, abs=1e-3)

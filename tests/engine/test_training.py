@@ -89,7 +89,7 @@ def test_a_signal_saves_the_step(train, tmp_path, monkeypatch, signal):
     monkeypatch.setenv("SIGNAL", signal)
     monkeypatch.setenv("SIGNAL_AT", "5")
     assert train("supervised", *own, fails=True).code == 130
-    assert states(tmp_path / "supervised")[-1]["progress"]["iteration"] == 7
+    assert states(tmp_path / "supervised")[-1]["progress"]["iteration"] == 6
     train("supervised", *own, resume=True)
     assert outcome(tmp_path / "supervised") == outcome(tmp_path / "unbroken")
 

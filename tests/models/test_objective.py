@@ -14,6 +14,7 @@ from wresvlm.engine.loader import first_batch
 from wresvlm.engine.option_file import read_train_options
 from wresvlm.engine.setup import set_up
 from wresvlm.guidance.encoders import DescriptionTargets
+from wresvlm.models import wresvlm
 
 W1, W2, W3, W4 = 0.5, 0.2, 0.05, 0.3  # the last is not the paper's, so that no two are equal
 BANKS = {
@@ -86,8 +87,10 @@ def departures(method):
     batch, seen = first_batch(method), []
     torch.manual_seed(0)
     with method.net_g.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        ours = method.losses(batch, method.phases[1], 0)
-    mirrored = [not torch.equal(*each) for each in zip(seen[1], batch["real"]["lq"], strict=True)]
+        with torch.no_grad():
+            completed = method.complete(batch, method.phases[1], 0)
+        ours = method.losses(completed, method.phases[1], 0)
+    mirrored = [not torch.equal(*each) for each in zip(seen[-1][-6:], batch["real"]["lq"], strict=True)]
     assert any(mirrored) and not all(mirrored) and method.guidance.prompts.classes[0] == "clear"
     printed = as_printed(method, batch, mirrored)
     assert list(ours) == list(printed)
@@ -112,12 +115,13 @@ def test_the_objective_is_equation_6(recipes, tmp_path, kind, temperature):
 
 def swap_the_descriptions(method, patch):
     draw = DescriptionTargets.draw
-    patch.setattr(DescriptionTargets, "draw", lambda *arguments: draw(*arguments).flip(0))
+    patch.setattr(DescriptionTargets, "draw", lambda *arguments: draw(*arguments).flip(1))
     return {"l_sem"}
 
 
 def drop_the_mirror_back(method, patch):
-    patch.setattr(method, "_student", lambda real: method.net_g(torch.cat([real[:3].flip(-1), real[3:]])))
+    mirror = wresvlm._mirror
+    patch.setattr(wresvlm, "_mirror", lambda images, chosen: images if images.requires_grad else mirror(images, chosen))
     return {"l_ps", "l_wpl", "l_sem", "l_feat"}
 
 
@@ -127,7 +131,7 @@ def take_labels_from_the_student(method, patch):
 
 
 def drop_the_weights(method, patch):
-    patch.setattr(method, "weights", type(method.weights)(ps=1, wpl=1, sem=1, feat=1))
+    patch.setattr(method, "weights", dict.fromkeys(method.weights, 1))
     return {"l_ps", "l_wpl", "l_sem", "l_feat"}
 
 

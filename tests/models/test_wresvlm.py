@@ -25,7 +25,7 @@ def test_each_loss_alone_reaches_the_student(recipes, tmp_path):
     method.check()
     method.begin(phase)
     with method.during(phase):
-        losses = method.losses(next(batches(method, phase, 0, 0, 1)), phase, 0)
+        losses = method.losses(method.complete(next(batches(method, phase, 0, 0, 1)), phase, 0), phase, 0)
     assert tuple(losses) == LOSSES
     for name, loss in losses.items():
         gradients = torch.autograd.grad(loss, list(method.net_g.parameters()), retain_graph=True)
@@ -120,7 +120,7 @@ def test_between_renewals_a_step_calls_neither_the_teacher_nor_the_rater(recipes
         for step, batch in enumerate(batches(method, phase, 0, 0, 1)):
             seen.clear()
             rater.rated = 0
-            method.losses(batch, phase, step)
+            method.losses(method.complete(batch, phase, step), phase, step)
             method.end_step(method.phases[0].steps + step + 1, taken=True)
             calls.append((len(seen), rater.rated))
     assert calls == [(0, 0), (0, 0), (3, 6), (0, 0), (0, 0), (0, 0)]  # half of six views, at two strengths

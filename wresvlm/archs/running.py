@@ -1,8 +1,10 @@
 """Calling a network that anyone may have written, and saying in words why it cannot serve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from wresvlm.utils.device import is_out_of_memory
@@ -56,3 +58,15 @@ def explaining_failures(net: nn.Module, batch: Tensor) -> Iterator[None]:
 
 def _size(images: Tensor) -> str:
     return f"{images.shape[3]}x{images.shape[2]}"
+
+
+def in_one_pass(net: nn.Module, batches: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each batch's outputs, in float32. Those with one image size go through the network together."""
+    by_size: dict[Any, list[str]] = {}
+    for name, images in batches.items():
+        by_size.setdefault(images.shape[2:], []).append(name)
+    outputs: dict[str, Tensor] = {}
+    for names in by_size.values():
+        together = net(torch.cat([batches[name] for name in names])).float()
+        outputs.update(zip(names, together.split([len(batches[name]) for name in names]), strict=True))
+    return outputs

@@ -2,6 +2,7 @@
 loader state to restore, and workers or ranks cannot change what is drawn."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -71,6 +72,22 @@ class Stream(Protocol):
 
     def __getitem__(self, position: int) -> dict[str, Any]:
         """Images, which reach the method as float tensors, and numbers."""
+
+
+class ChangingStream(ABC):
+    """A stream whose items change during a phase. A position becomes a request in the training process, which knows
+    of the change, and a worker reads it some steps before it is used."""
+
+    batching: Batching
+
+    @abstractmethod
+    def request(self, position: int) -> Any: ...
+
+    @abstractmethod
+    def read(self, request: Any) -> dict[str, Any]: ...
+
+    def __getitem__(self, position: int) -> dict[str, Any]:
+        return self.read(self.request(position))
 
 
 class CropStream:

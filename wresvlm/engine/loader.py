@@ -14,31 +14,36 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
 from wresvlm.data.images import to_unit
-from wresvlm.data.sampling import Stream
+from wresvlm.data.sampling import ChangingStream, Stream
 from wresvlm.models.base import Batch, Method, Phase
 from wresvlm.utils import distributed
+from wresvlm.utils.device import send
 from wresvlm.utils.errors import UserError
 
 Arrays = dict[str, dict[str, NDArray[Any]]]
 
 
-class _Requests(Dataset[Any]):
-    """Maps the first position in each stream to a batch."""
+def _request(stream: Stream, start: int) -> list[Any]:
+    """What a worker needs to read one batch. Its copy of a stream knows nothing of later changes."""
+    positions = range(start, start + stream.batching.batch_size_per_gpu)
+    return [stream.request(each) for each in positions] if isinstance(stream, ChangingStream) else list(positions)
 
+
+class _Reader(Dataset[Any]):
     def __init__(self, streams: dict[str, Stream]) -> None:
         self.streams = streams
 
-    def __getitem__(self, starts: dict[str, int]) -> Arrays | UserError:
+    def __getitem__(self, requests: dict[str, list[Any]]) -> Arrays | UserError:
         try:
-            return {name: self._collect(self.streams[name], start) for name, start in starts.items()}
+            return {name: self._collect(self.streams[name], each) for name, each in requests.items()}
         except UserError as error:  # raised here, it would reach the user inside the worker's traceback
             return error
         except MemoryError:
             return UserError("a batch does not fit in memory; lower gt_size or batch_size_per_gpu")
 
     @staticmethod
-    def _collect(stream: Stream, start: int) -> dict[str, NDArray[Any]]:
-        items = [stream[start + offset] for offset in range(stream.batching.batch_size_per_gpu)]
+    def _collect(stream: Stream, requests: list[Any]) -> dict[str, NDArray[Any]]:
+        items = [stream.read(each) if isinstance(stream, ChangingStream) else stream[each] for each in requests]
         return {key: np.stack([item[key] for item in items]) for key in items[0]}
 
 
@@ -50,9 +55,7 @@ def _unchanged(arrays: Arrays) -> Arrays:
 def _on_device(arrays: Arrays | UserError, device: torch.device) -> Batch:
     def move(array: NDArray[Any]) -> torch.Tensor:
         tensor = torch.from_numpy(array)
-        if tensor.dtype != torch.uint8:
-            return tensor
-        return to_unit((tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True))
+        return to_unit(send(tensor, device)) if tensor.dtype == torch.uint8 else tensor
 
     if isinstance(arrays, UserError):
         raise arrays
@@ -61,7 +64,8 @@ def _on_device(arrays: Arrays | UserError, device: torch.device) -> Batch:
 
 def first_batch(method: Method) -> Batch:
     """Of every stream."""
-    return _on_device(_Requests(method.streams)[dict.fromkeys(method.streams, 0)], method.run.device)
+    requests = {name: _request(stream, 0) for name, stream in method.streams.items()}
+    return _on_device(_Reader(method.streams)[requests], method.run.device)
 
 
 def _exit_with_parent() -> None:
@@ -83,12 +87,12 @@ def batches(
 ) -> Generator[Batch, None, None]:
     """`accumulation` batches for each step from `first_step` on. `steps_before` the phase keeps phases' data apart."""
 
-    def start(name: str, number: int, part: int) -> int:
+    def request(name: str, number: int, part: int) -> list[Any]:
         turn = ((steps_before + number) * accumulation + part) * distributed.world_size() + distributed.rank()
-        return turn * method.streams[name].batching.batch_size_per_gpu
+        return _request(method.streams[name], turn * method.streams[name].batching.batch_size_per_gpu)
 
     requests = (
-        {name: start(name, number, part) for name, number in method.batch_numbers(phase, step).items()}
+        {name: request(name, number, part) for name, number in method.batch_numbers(phase, step).items()}
         for step in range(first_step, phase.steps)
         for part in range(accumulation)
     )
@@ -97,7 +101,7 @@ def batches(
     stated = (stream.batching.num_worker_per_gpu for stream in method.streams.values())
     wanted = max(auto if each == "auto" else each for each in stated)
     loader = DataLoader(
-        _Requests(method.streams),
+        _Reader(method.streams),
         batch_size=None,
         sampler=requests,
         num_workers=min(wanted, os.cpu_count() or 1),

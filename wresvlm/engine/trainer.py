@@ -21,9 +21,10 @@ from wresvlm.engine.data_sets import LEFT_OUT_FILE, write_left_out
 from wresvlm.engine.loader import batches, first_batch
 from wresvlm.engine.logger import RunLogger, held_log
 from wresvlm.engine.option_file import method_class
+from wresvlm.engine.outcome import Outcome, PendingOutcome
 from wresvlm.engine.resume import check_edits, describe_run
 from wresvlm.engine.setup import Setup, folder_of, set_up
-from wresvlm.engine.updater import Outcome, Updater
+from wresvlm.engine.updater import Updater
 from wresvlm.evaluation.options import ValOptions
 from wresvlm.models.base import Phase
 from wresvlm.models.options import TrainOptions
@@ -132,6 +133,7 @@ class Trainer:
                 self.updater.restart_optimizers()
             with self.method.during(phase):
                 self._take_steps(phase)
+                self.updater.end_phase()
 
     def _seed(self, *moment: object) -> None:
         torch.manual_seed(int(named_rng(self.options.manual_seed, *moment).integers(2**63)))
@@ -140,24 +142,33 @@ class Trainer:
         now, logger, accumulation = self.progress, self.options.logger, self.options.train.accumulation
         started, first = time.monotonic(), now.step
         source = batches(self.method, phase, first, now.iteration - first, accumulation)
+        pending: list[PendingOutcome] = []
         with closing(source), _stop_requests() as signals:
             for step in progress(range(first, phase.steps), phase.name, total=phase.steps, done=first):
                 with stage("first steps") if step == first else stage(f"steps of {phase.name}", per=phase.name):
                     parts = [next(source) for _ in range(accumulation)]
                     self._seed(now.iteration, distributed.rank())
-                    outcome = self.updater.step(parts, phase, step, now.iteration + 1, wish_to_stop=bool(signals))
+                    pending.append(self.updater.step(parts, phase, step, now.iteration + 1, wish_to_stop=bool(signals)))
                 now.iteration, now.step = now.iteration + 1, step + 1
-                self._count(outcome)
-
                 last = now.step == phase.steps
-                if last or now.iteration % logger.print_freq == 0:
+                recorded, saved = (
+                    last or now.iteration % n == 0 for n in (logger.print_freq, logger.save_checkpoint_freq)
+                )
+                now.validation_due = self.validator is not None and (last or now.iteration % self.val.val_freq == 0)
+
+                # A step is counted once the next is queued, so that the device never runs dry, unless it is needed now.
+                stop = bool(signals) and distributed.world_size() == 1
+                while len(pending) > (0 if stop or recorded or saved or now.validation_due else 1):
+                    self._count(outcome := pending.pop(0).wait())
+                    stop |= outcome.stop
+
+                if recorded:
                     left = (time.monotonic() - started) / (now.step - first) * (phase.steps - now.step)
                     self._record(phase, self.updater.rate("g", phase, step), timedelta(seconds=round(left)))
-                now.validation_due = self.validator is not None and (last or now.iteration % self.val.val_freq == 0)
                 # Before validating, so that a failure there costs no steps.
-                if saved := last or outcome.stop or now.iteration % logger.save_checkpoint_freq == 0:
+                if saved or stop:
                     self._save([phase.name] if last and len(self.method.phases) > 1 else [])
-                if outcome.stop:
+                if stop:
                     self._stop()
                 self._validate(phase, saved)
         if phase != self.method.phases[-1] and any(distributed.gather(bool(signals))):
@@ -174,7 +185,7 @@ class Trainer:
             cause = f"{', '.join(outcome.not_finite)} is not finite"
             if streak >= self.options.train.max_skipped_steps:
                 raise UserError(f"stopped after {streak} skipped steps in a row: {cause}")
-            log.warning(f"skipped step {now.iteration}: {cause}")
+            log.warning(f"skipped step {outcome.iteration}: {cause}")
             return
         for name, value in outcome.scalars.items():
             total, count = now.since_record.get(name, (0.0, 0))

@@ -1,14 +1,19 @@
-"""One update: gradients from the method's losses, averaged over ranks, into the optimisers and the EMA."""
+"""One update: gradients from the method's losses, averaged over ranks, into the optimisers and the EMA.
 
-import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+Nothing here waits for the device. Even whether to skip a step is decided there.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from wresvlm.archs.running import run_checked
+from wresvlm.core.registry import LOSSES
+from wresvlm.engine.outcome import PendingOutcome
+from wresvlm.engine.replay import Replayer
 from wresvlm.models.base import Batch, Method, Phase
 from wresvlm.models.options import TrainOptions
 from wresvlm.optim.optimizers import OPTIMIZERS
@@ -16,13 +21,13 @@ from wresvlm.optim.schedules import check_schedule, learning_rate
 from wresvlm.utils import distributed
 from wresvlm.utils.device import autocast, compute_dtype, convolutions, release_memory
 
+T = TypeVar("T")
 
-class Outcome(NamedTuple):
-    """The same on every rank."""
 
-    scalars: dict[str, float]  # the method's losses and other scalars, averaged over ranks
-    not_finite: list[str]  # if any, the step was skipped
-    stop: bool
+class _Backward(NamedTuple):
+    scalars: dict[str, Tensor]
+    gradients: dict[str, dict[Tensor, Tensor]]  # by network and parameter, for those that took part
+    buffers_before: list[Tensor]
 
 
 def _average_over_ranks(tensors: list[Tensor]) -> None:
@@ -48,6 +53,11 @@ def _saved_buffers(network: nn.Module) -> list[Tensor]:
     return [buffer for name, buffer in network.named_buffers() if name in saved]
 
 
+def _skips_on_device(optimizer: torch.optim.Optimizer) -> bool:
+    """Such an optimiser also takes its rate as a tensor."""
+    return getattr(optimizer, "_step_supports_amp_scaling", False)
+
+
 class Updater:
     def __init__(self, method: Method, options: TrainOptions) -> None:
         self.method, self.options = method, options.train
@@ -58,14 +68,32 @@ class Updater:
         self.parameters = {key: list(network.parameters()) for key, network in method.networks.items()}
         self.buffers = [buffer for network in method.networks.values() for buffer in _saved_buffers(network)]
         _copy_from_main([*(each for group in self.parameters.values() for each in group), *self.buffers])
+        self.ema_buffers = [] if self.ema is None else _saved_buffers(self.ema)
         if self.ema is not None:
             self.ema.load_state_dict(method.net_g.state_dict())
             self.averages = list(self.ema.parameters())
-            self.ema_buffers = _saved_buffers(self.ema)
-        if self.options.compile:
-            method.compile()
+        self._rates = {key: torch.zeros((), device=self.device) for key in self.parameters}
+        self._ema_weight = torch.zeros((), device=self.device)
+        self._losses, self._replayer = method.losses, self._new_replayer()
+        if self.options.compile and method.first_alike(method.phases[0], 0) is None:
+            method.net_g.compile()
+        elif self.options.compile:
+            self._losses = torch.compile(method.losses, dynamic=False)
         self.restart_optimizers()
         check_schedule(self.options.scheduler, self.options.warmup_iter, [phase.steps for phase in method.phases])
+
+    def _new_replayer(self) -> Replayer | None:
+        """A replay leaves out all that Python does, which only our own classes are known not to need."""
+        classes = type(self.method.net_g), LOSSES.get(self.options.pixel_opt["type"])
+        ours = all(each.__module__.startswith("wresvlm.") for each in classes)
+        wanted = ours if self.options.cuda_graphs == "auto" else self.options.cuda_graphs
+        return Replayer() if wanted and self.device.type == "cuda" else None
+
+    def end_phase(self) -> None:
+        """What was recorded or compiled belongs to the phase's models and optimisers."""
+        self._replayer = self._new_replayer()
+        if self.options.compile:
+            torch.compiler.reset()
 
     def _block(self, key: str) -> dict[str, Any]:
         return dict(getattr(self.options, f"optim_{key}"))
@@ -76,16 +104,6 @@ class Updater:
     def rate(self, key: str, phase: Phase, step: int) -> float:
         peak = self._block(key)["lr"]
         return phase.lr_scale * learning_rate(self.options.scheduler, self.options.warmup_iter, peak, step, phase.steps)
-
-    def _backward(self, parts: list[Batch], phase: Phase, step: int) -> dict[str, Tensor]:
-        means: dict[str, Any] = {}
-        for batch in parts:
-            with autocast(self.device, self.dtype):
-                scalars = self.method.losses(batch, phase, step)
-            if losses := [value.float() for name, value in scalars.items() if name.startswith("l_")]:
-                self.scaler.scale(torch.stack(losses).sum() / len(parts)).backward()
-            means |= {name: means.get(name, 0) + value.detach().float() / len(parts) for name, value in scalars.items()}
-        return means
 
     def try_out(self, batch: Batch) -> None:
         """Lets the method meet now what its steps would. Nothing of it stays."""
@@ -99,64 +117,102 @@ class Updater:
 
         with convolutions(self.precision, one_size=True):
             self.method.try_out(batch, restore)
-        self._restore_buffers(buffers_before)
+        for buffer, before in zip(self.buffers, buffers_before, strict=True):
+            buffer.copy_(before)
         self.method.net_g.zero_grad()
         del room_for_adam
         release_memory()
 
-    def _restore_buffers(self, copies: list[Tensor]) -> None:
-        for buffer, copy in zip(self.buffers, copies, strict=True):
-            buffer.copy_(copy)
-
-    def step(self, parts: list[Batch], phase: Phase, step: int, iteration: int, wish_to_stop: bool = False) -> Outcome:
+    def step(
+        self, parts: list[Batch], phase: Phase, step: int, iteration: int, wish_to_stop: bool = False
+    ) -> PendingOutcome:
         """`step` counts within the phase, from 0; `iteration` across phases, from 1."""
-        buffers_before = [buffer.clone() for buffer in self.buffers]
+        alike = self.method.first_alike(phase, step)
         with convolutions(self.precision, one_size=True):
-            means = self._backward(parts, phase, step)
+            with torch.no_grad(), autocast(self.device, self.dtype):
+                parts = [self.method.complete(batch, phase, step) for batch in parts]
+            shown = step if alike is None else alike
+            found = self._run(alike, "backward", lambda parts: self._backward(parts, phase, shown), parts)
+
+        shared = torch.stack([*found.scalars.values(), torch.full((), float(wish_to_stop), device=self.device)])
+        _average_over_ranks([shared, *(each for group in found.gradients.values() for each in group.values())])
+
+        self._set_rates(phase, step, iteration)
+        replayable = alike if all(map(_skips_on_device, self.optimizers.values())) else None
+        figures, taken = self._run(replayable, "update", lambda shared: self._update(found, shared), shared)
+        _copy_from_main(self.buffers)
+        for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
+            average.copy_(buffer)
+        outcome = PendingOutcome(iteration, list(found.scalars), figures)
+        self.method.end_step(iteration, taken)
+        return outcome
+
+    def _run(self, alike: Hashable | None, name: str, work: Callable[[Any], T], inputs: Any) -> T:
+        return work(inputs) if alike is None or self._replayer is None else self._replayer((name, alike), work, inputs)
+
+    def _backward(self, parts: list[Batch], phase: Phase, step: int) -> _Backward:
+        buffers_before = [buffer.clone() for buffer in self.buffers]
+        means: dict[str, Any] = {}
+        for batch in parts:
+            with autocast(self.device, self.dtype):
+                scalars = self._losses(batch, phase, step)
+            if losses := [value.float() for name, value in scalars.items() if name.startswith("l_")]:
+                self.scaler.scale(torch.stack(losses).sum() / len(parts)).backward()
+            means |= {name: means.get(name, 0) + value.detach().float() / len(parts) for name, value in scalars.items()}
         gradients = {
             key: found
             for key, group in self.parameters.items()
-            if (found := [each.grad for each in group if each.grad is not None])
+            if (found := {each: each.grad for each in group if each.grad is not None})
         }
-        shared = torch.stack([*means.values(), torch.full((), float(wish_to_stop), device=self.device)])
-        _average_over_ranks([shared, *(each for group in gradients.values() for each in group)])
-        for key in gradients:
-            self.scaler.unscale_(self.optimizers[key])
-        norms = {key: nn.utils.get_total_norm(group) for key, group in gradients.items()}
-
-        *values, stop, norm = torch.cat([shared, sum(norms.values(), shared.new_zeros(1))]).tolist()
-        scalars = dict(zip(means, values, strict=True))
-        not_finite = [name for name, value in scalars.items() if name.startswith("l_") and not math.isfinite(value)]
-        if not not_finite and not math.isfinite(norm):
-            not_finite = [f"the gradient of {' + '.join(name for name in scalars if name.startswith('l_'))}"]
-
-        if not_finite:
-            self._restore_buffers(buffers_before)
-        else:
-            for key in gradients:
-                if self.options.clip_grad_norm:
-                    nn.utils.clip_grads_with_norm_(self.parameters[key], self.options.clip_grad_norm, norms[key])
-                for group in self.optimizers[key].param_groups:
-                    group["lr"] = self.rate(key, phase, step)
-                self.optimizers[key].step()
-            _copy_from_main(self.buffers)
-            self._update_ema(iteration)
-        if gradients:
-            self.scaler.update()
         for optimizer in self.optimizers.values():
             optimizer.zero_grad()
-        self.method.end_step(iteration, taken=not not_finite)
-        return Outcome(scalars, not_finite, stop > 0)
+        return _Backward(means, gradients, buffers_before)  # type: ignore[arg-type]
 
-    @torch.no_grad()
-    def _update_ema(self, iteration: int) -> None:
-        if self.ema is None:
-            return
+    def _set_rates(self, phase: Phase, step: int, iteration: int) -> None:
+        """In tensors, which a replay reads anew."""
+        for key, optimizer in self.optimizers.items():
+            rate = self.rate(key, phase, step)
+            for group in optimizer.param_groups:
+                group["lr"] = self._rates[key].fill_(rate) if _skips_on_device(optimizer) else rate
         # At the full decay from the start, the random first weights would linger for thousands of steps.
         decay = min(self.options.ema_decay, iteration / (iteration + 9) if self.from_scratch else 1)
-        torch._foreach_lerp_(self.averages, list(self.parameters["g"]), 1 - decay)  # type: ignore[arg-type]
-        for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
-            average.copy_(buffer)
+        self._ema_weight.fill_(1 - decay)
+
+    @torch.no_grad()
+    def _update(self, found: _Backward, shared: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the figures of the outcome, and whether the step was taken."""
+        for key, group in found.gradients.items():
+            for parameter, gradient in group.items():
+                parameter.grad = gradient
+            self.scaler.unscale_(self.optimizers[key])
+        norms = {key: nn.utils.get_total_norm(group.values()) for key, group in found.gradients.items()}
+        norm = sum(norms.values(), shared.new_zeros(()))
+        losses = [value for name, value in zip(found.scalars, shared, strict=False) if name.startswith("l_")]
+        taken = torch.stack([norm, *losses]).isfinite().all()
+
+        for key in found.gradients:
+            if self.options.clip_grad_norm:
+                nn.utils.clip_grads_with_norm_(self.parameters[key], self.options.clip_grad_norm, norms[key])
+            self._step_if(taken, self.optimizers[key])
+        if found.gradients:
+            self.scaler.update()
+        for buffer, before in zip(self.buffers, found.buffers_before, strict=True):
+            buffer.copy_(torch.where(taken, buffer, before))
+        if self.ema is not None:
+            changes = torch._foreach_sub(self.parameters["g"], self.averages)  # type: ignore[arg-type]
+            torch._foreach_mul_(changes, self._ema_weight * taken)
+            torch._foreach_add_(self.averages, changes)  # type: ignore[arg-type]
+        return torch.cat([shared, norm[None]]), taken
+
+    def _step_if(self, taken: Tensor, optimizer: torch.optim.Optimizer) -> None:
+        if _skips_on_device(optimizer):
+            optimizer.found_inf = (~taken).float()  # type: ignore[attr-defined]
+            for group in optimizer.param_groups:  # torch objects to either value at the wrong time
+                group["capturable"] = taken.is_cuda and torch.cuda.is_current_stream_capturing()
+            optimizer.step()
+        elif taken:
+            optimizer.step()
+        optimizer.zero_grad()
 
     def state_dict(self) -> dict[str, Any]:
         return {

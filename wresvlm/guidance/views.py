@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from wresvlm.core.schema import refuse
 from wresvlm.data.crops import crop, random_corner
 from wresvlm.data.datasets import ImageSet
 from wresvlm.data.images import Image, read_image
-from wresvlm.data.sampling import Batching, Mixture, named_rng
+from wresvlm.data.sampling import named_rng
 from wresvlm.data.scan import ImageInfo
 
 
@@ -99,30 +99,6 @@ def make_views(
                 for number, corner in enumerate(corners)
             ]
     return views
-
-
-class ViewStream:
-    """Views for training, with their sets mixed by weight. `view` is the position in `views`."""
-
-    def __init__(self, views: Sequence[View], sets: Iterable[ImageSet], batching: Batching, seed: int) -> None:
-        self.batching, self._views, self._seed = batching, views, seed
-        self._weights = {each.name: each.weight for each in sets}
-        self.draw_from(views)
-
-    def draw_from(self, views: Iterable[View]) -> None:
-        """Only these, of which each set must have one."""
-        keys = {view.key for view in views}
-        self._groups = [
-            [number for number, view in enumerate(self._views) if view.set_name == name and view.key in keys]
-            for name in self._weights
-        ]
-        sizes = [len(group) for group in self._groups]
-        self._mixture = Mixture(sizes, list(self._weights.values()), self._seed, "views")
-
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        group, item = self._mixture[position]
-        number = self._groups[group][item]
-        return {"lq": self._views[number].read(), "view": number}
 
 
 def one_view_per_photo(views: Sequence[View], seed: int) -> list[View]:

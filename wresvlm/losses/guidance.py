@@ -1,8 +1,5 @@
 """WResVLM's losses on the embeddings of frozen encoders."""
 
-from collections.abc import Iterable
-
-import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -16,10 +13,9 @@ def text_loss(images: Tensor, texts: Tensor, temperature: float) -> Tensor:
     return 1 - (cosines / temperature).softmax(-1)[:, 0]
 
 
-def semantic_loss(images: Tensor, pairs: Iterable[Tensor | None], temperature: float) -> Tensor:
-    """Eq. 5, as a mean over the images. Each has its positive and its negative text, or None, and then adds nothing."""
-    terms = [text_loss(images[n, None], pair, temperature) for n, pair in enumerate(pairs) if pair is not None]
-    return torch.cat(terms).sum() / len(images) if terms else 0 * images.sum()
+def semantic_loss(images: Tensor, pairs: Tensor, temperature: float) -> Tensor:
+    """Eq. 5, as a mean over the images. Each has its positive and its negative text, or zeros, which add nothing."""
+    return (text_loss(images, pairs, temperature) * pairs.flatten(1).any(1)).mean()
 
 
 def feature_target(label: Tensor, original: Tensor) -> Tensor:

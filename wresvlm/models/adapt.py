@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
 from wresvlm.archs.parts import parts_of
+from wresvlm.archs.running import in_one_pass
 from wresvlm.core.registry import LOSSES, MODELS
 from wresvlm.core.schema import Section, refuse
 from wresvlm.data.sampling import Batching, CropStream
@@ -20,7 +21,7 @@ from wresvlm.guidance.pseudo_labels.renewal import RENEWED_VIEWS
 from wresvlm.guidance.pseudo_labels.streams import SceneCrops, ViewCrops
 from wresvlm.guidance.pseudo_labels.two_scales import TwoScaleLabels, TwoScaleOptions
 from wresvlm.guidance.views import make_views, refuse_moving_crops
-from wresvlm.models.base import Batch, Method, Phase, Run, compile_calls
+from wresvlm.models.base import Batch, Method, Phase, Run
 from wresvlm.models.options import TrainOptions, TrainSection
 from wresvlm.utils.console import log
 from wresvlm.utils.errors import UserError
@@ -63,8 +64,8 @@ class AdaptOptions(TrainOptions):
 def _recoloured(clear: Tensor) -> Tensor:
     """A few clear photos are soon learnt by heart, so they take other hues and are paler."""
     grey = clear.mean(1, keepdim=True)
-    saturation = torch.empty(len(clear), 1, 1, 1).uniform_(0.2, 1).to(clear.device)
-    return grey + saturation * (clear[:, torch.randperm(3).tolist()] - grey)
+    saturation = clear.new_empty(len(clear), 1, 1, 1).uniform_(0.2, 1)
+    return grey + saturation * (clear.index_select(1, torch.rand(3, device=clear.device).argsort()) - grey)
 
 
 @MODELS.register
@@ -103,19 +104,21 @@ class AdaptModel(Method):
         self.learns_particles = self.learns_haze = False  # in the current round
 
     def losses(self, batch: Batch, phase: Phase, step: int) -> dict[str, Tensor]:
-        def synthetic(role: str) -> dict[str, Pairs]:
-            """A network of one part would forget the weather that it is not learning."""
-            in_danger = not self.parts.are_separate and (self.learns_particles or self.learns_haze)
-            return {"synthetic": (batch[role]["lq"], batch[role]["gt"])} if in_danger else {}
-
-        particles = (
-            self._particle_pairs(batch["train"], batch["views"]) if self.learns_particles else synthetic("train")
-        )
-        haze = self._haze_pairs(batch["haze"], batch["scenes"]) if self.learns_haze else synthetic("haze")
+        pairs, scenes = batch["train"], batch["haze"]
+        particles = self._particle_pairs(pairs, batch["views"]) if self.learns_particles else self._reminder(pairs)
+        haze = self._haze_pairs(scenes, batch["scenes"]) if self.learns_haze else self._reminder(scenes)
         return {
             **self._fit("particles", self.parts.particles, particles, self.train.particle_weights),
             **self._fit("haze", self.parts.haze, haze, self.train.haze_weights),
         }
+
+    def first_alike(self, phase: Phase, step: int) -> int:
+        return 0
+
+    def _reminder(self, synthetic: dict[str, Tensor]) -> dict[str, Pairs]:
+        """A network of one part would forget the weather that it is not learning."""
+        in_danger = not self.parts.are_separate and (self.learns_particles or self.learns_haze)
+        return {"synthetic": (synthetic["lq"], synthetic["gt"])} if in_danger else {}
 
     def _particle_pairs(self, synthetic: dict[str, Tensor], views: dict[str, Tensor]) -> dict[str, Pairs]:
         real, labels, side = views["lq"], views["label"], synthetic["gt"].shape[2]
@@ -142,14 +145,11 @@ class AdaptModel(Method):
         }
 
     def _fit(self, name: str, part: nn.Module, sources: dict[str, Pairs], weights: SourceWeights) -> dict[str, Tensor]:
-        """All sources in one pass."""
-        used = [(source, weight, *sources[source]) for source, weight in weights if weight and source in sources]
-        if not used:
-            return {}
-        outputs = part(torch.cat([inputs for *_, inputs, _ in used])).float().split([len(each[2]) for each in used])
+        used = {source: weight for source, weight in dict(weights).items() if weight and source in sources}
+        outputs = in_one_pass(part, {source: sources[source][0] for source in used})
         return {
-            f"l_{name}_{source}": weight * self.pixel_loss(output, targets)
-            for (source, weight, _, targets), output in zip(used, outputs, strict=True)
+            f"l_{name}_{source}": weight * self.pixel_loss(outputs[source], sources[source][1])
+            for source, weight in used.items()
         }
 
     def try_out(self, batch: Batch, restore: Callable[[Tensor], Tensor]) -> None:
@@ -159,9 +159,6 @@ class AdaptModel(Method):
         )
         inputs = (torch.cat([lq for lq, _ in sources.values()]) for sources in (particles, haze))
         torch.stack([restore(each).mean() for each in inputs]).sum().backward()
-
-    def compile(self) -> None:
-        compile_calls(self.net_g, *(("without_particles", "without_haze") if self.parts.are_separate else ("forward",)))
 
     def prepare(self) -> None:
         self.labels.prepare()

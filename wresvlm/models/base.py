@@ -45,13 +45,6 @@ class Run:
     resuming: bool = False
 
 
-def compile_calls(network: nn.Module, *names: str) -> None:
-    """`network.compile()` would reach `forward` alone."""
-    for name in names:
-        if hasattr(network, name):
-            setattr(network, name, torch.compile(getattr(network, name)))
-
-
 def is_under(key: str, paths: Iterable[str]) -> bool:
     return any(f"{key}:".startswith(f"{path}:") for path in paths)
 
@@ -71,6 +64,12 @@ class Method(ABC):
     # Files or folders there that its state refers to. A branch gets a copy of both kinds.
     state_files: ClassVar[tuple[str, ...]] = ()
     memory_advice: ClassVar[str] = "Lower batch_size_per_gpu and raise train:accumulation to match"
+
+    def __init_subclass__(cls) -> None:
+        """What `first_alike` says of one `losses` is not inherited by another."""
+        nearest = next(vars(each) for each in cls.__mro__ if vars(each).keys() & {"losses", "first_alike"})
+        if "first_alike" not in nearest:
+            cls.first_alike = Method.first_alike  # type: ignore[method-assign]
 
     def __init__(self, options: TrainOptions, run: Run) -> None:
         self.run = run
@@ -100,10 +99,6 @@ class Method(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Slow work that needs no trained network, done before any step so that a failure costs none."""
 
-    def compile(self) -> None:
-        """For `train:compile`."""
-        self.net_g.compile()
-
     def begin(self, phase: Phase) -> None:  # noqa: B027
         """Change the state for a new phase. It is repeated only from the same state, if the run was killed."""
 
@@ -116,14 +111,29 @@ class Method(ABC):
         """For a step of the phase (from 0): the streams that it needs, and which batch of each."""
         return dict.fromkeys(self.streams, step)
 
+    def complete(self, batch: Batch, phase: Phase, step: int) -> Batch:
+        """Add to the batch what only Python can find: files, ratings, cached values. No gradient is kept."""
+        return batch
+
+    def first_alike(self, phase: Phase, step: int) -> int | None:
+        """The first step of the phase with the same `losses`, which is then called with that step's number.
+
+        It promises that `losses` only computes on the device, with fixed shapes: it reads no value back, and changes
+        nothing in Python. So it can be compiled whole, or recorded once as a CUDA graph. None promises nothing.
+        """
+        return None
+
     @abstractmethod
     def losses(self, batch: Batch, phase: Phase, step: int) -> dict[str, Tensor]:
         """Named scalars, under autocast. Those named `l_...` are weighted losses, and their sum is minimised for
         all the networks at once; the others are only logged. The same names and the same parameters must take part
         on every rank. A step without any changes no weight."""
 
-    def end_step(self, iteration: int, taken: bool) -> None:  # noqa: B027
-        """After the update. If `taken` is false some rank's loss was not finite, and the step must leave no trace."""
+    def end_step(self, iteration: int, taken: Tensor) -> None:  # noqa: B027
+        """After the update. If `taken` is false some rank's loss was not finite, and the step must leave no trace.
+
+        It is a tensor, so that only a method that asks has to wait for the device.
+        """
 
     def report(self) -> dict[str, float]:
         """Scalars for the next log record."""

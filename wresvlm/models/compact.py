@@ -11,7 +11,7 @@ from torch import Tensor
 from wresvlm.archs.compact import CompactNet
 from wresvlm.core.registry import MODELS
 from wresvlm.data.sampling import CropStream
-from wresvlm.models.base import Batch, Phase, Run, compile_calls
+from wresvlm.models.base import Batch, Phase, Run
 from wresvlm.models.options import TrainOptions
 from wresvlm.models.supervised import SupervisedModel
 from wresvlm.utils.errors import UserError
@@ -43,5 +43,5 @@ class CompactModel(SupervisedModel):
             "l_haze": self.pixel_loss(net.without_haze(hazy["lq"]), hazy["gt"]),
         }
 
-    def compile(self) -> None:
-        compile_calls(self.net_g, "without_particles", "without_haze")
+    def first_alike(self, phase: Phase, step: int) -> int:
+        return 0

@@ -42,3 +42,6 @@ class MeanTeacherModel(SupervisedModel):
             label = self.teacher(real).float().clamp(0, 1)
         restored = self.net_g(real.flip(-1)).float().flip(-1)  # the student sees the mirror image
         return super().losses(batch, phase, step) | {"l_ps": self.consistency * (restored - label).abs().mean()}
+
+    def first_alike(self, phase: Phase, step: int) -> int:
+        return 0

@@ -14,7 +14,7 @@ from wresvlm.losses.adversarial import discriminator_loss, generator_loss
 from wresvlm.losses.distillation import embedding_divergence
 from wresvlm.losses.priors import dark_channel, total_variation
 from wresvlm.losses.uncertainty import uncertainty_estimation, uncertainty_guided
-from wresvlm.models.base import Batch, Method, Phase, Run, compile_calls
+from wresvlm.models.base import Batch, Method, Phase, Run
 from wresvlm.models.semi_uformer_options import SemiUFormerOptions
 from wresvlm.utils.errors import UserError
 
@@ -54,7 +54,7 @@ class SemiUFormerModel(Method):
         real = batch["unlabeled"]["lq"]
         if phase.name == "teacher":
             return self._teacher_unsupervised(real, batch["clear"]["lq"] if "clear" in batch else batch["train"]["gt"])
-        return self._student_unsupervised(real, batch.get("train", {}))
+        return self._student_unsupervised(real, batch.get("train", {}), batch["unlabeled"].get("levelled"))
 
     def _teacher_supervised(self, hazy: Tensor, truth: Tensor) -> Losses:
         """Eq. 10."""
@@ -78,13 +78,13 @@ class SemiUFormerModel(Method):
         fit = self._guided(output, truth, log_theta)
         return {name: self.weights.supervised * fit} | self._adversarial(output, truth)
 
-    def _student_unsupervised(self, real: Tensor, pairs: dict[str, Tensor]) -> Losses:
+    def _student_unsupervised(self, real: Tensor, pairs: dict[str, Tensor], levelled: Tensor | None) -> Losses:
         """Eq. 14. The identity term is on the teacher's dehazed photo: on the hazy one it would oppose dehazing."""
         dehazed, log_theta = self._restore(self.teacher, real)
         dehazed = dehazed.clamp(0, 1)
         identity = self._guided(self.net_g(dehazed).float(), dehazed, log_theta)
         losses = {"l_ugu" if self.train.uncertainty else "l_ide": self.weights.identity * identity}
-        losses |= self._transfer(real, dehazed, pairs)
+        losses |= self._transfer(real, dehazed if levelled is None else levelled, pairs)
         if not self.weights.kl:
             return losses | self._priors(self.net_g(real).float())
         output, embedding = self.net_g.restore_with_embedding(real)
@@ -95,9 +95,8 @@ class SemiUFormerModel(Method):
         """Not in the paper: the real haze on clear photos."""
         if not (transfer := self.train.transfer):
             return {}
-        if transfer.levels:
-            dehazed = to_tensor([local_levels(image) for image in to_images(dehazed)], real.device)
-        return {"l_transfer": transfer.loss(self.net_g, self.pixel_loss, real, dehazed, pairs["gt"])}
+        hazy, clear = transfer.pairs_for(real, dehazed, pairs["gt"])
+        return {"l_transfer": transfer.weight * self.pixel_loss(self.net_g(hazy).float(), clear)}
 
     def _restore(self, net: Any, images: Tensor) -> tuple[Tensor, Tensor | None]:
         if not self.train.uncertainty:
@@ -131,6 +130,18 @@ class SemiUFormerModel(Method):
         leading = (step + 1) % (self.train.leading_updates + 1) > 0
         return leading == (phase.name == "teacher")
 
+    def first_alike(self, phase: Phase, step: int) -> int:
+        trails = self._is_supervised(phase, step) != self._is_supervised(phase, 0)
+        return self.train.leading_updates if trails else 0
+
+    def complete(self, batch: Batch, phase: Phase, step: int) -> Batch:
+        transfer = self.train.transfer
+        if phase.name == "teacher" or "unlabeled" not in batch or not (transfer and transfer.levels):
+            return batch
+        real = batch["unlabeled"]["lq"]
+        levelled = to_tensor([local_levels(image) for image in to_images(self.teacher(real))], real.device)
+        return batch | {"unlabeled": {"lq": real, "levelled": levelled}}
+
     def batch_numbers(self, phase: Phase, step: int) -> dict[str, int]:
         """Each stream goes on where it left off, so no batch is passed over."""
         trailing = step // (self.train.leading_updates + 1)
@@ -148,10 +159,6 @@ class SemiUFormerModel(Method):
             trained = self.net_g if self.run.net_g_ema is None else self.run.net_g_ema
             self.teacher.load_state_dict(trained.state_dict())
             self.net_g.load_state_dict(self.teacher.state_dict())
-
-    def compile(self) -> None:
-        for network in (self.net_g, self.teacher):
-            compile_calls(network, "forward", "restore_with_uncertainty", "restore_with_embedding")
 
     def state_dict(self) -> dict[str, Any]:
         return {"teacher": self.teacher.state_dict()}

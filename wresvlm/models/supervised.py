@@ -19,6 +19,9 @@ class SupervisedModel(Method):
         pairs = batch["train"]
         return {"l_sup": self.pixel_loss(self.net_g(pairs["lq"]).float(), pairs["gt"])}
 
+    def first_alike(self, phase: Phase, step: int) -> int:
+        return 0
+
 
 @MODELS.register
 class SRModel(SupervisedModel):

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import l1_loss
 
+from wresvlm.archs.running import in_one_pass
 from wresvlm.core.registry import MODELS
 from wresvlm.data.images import to_images
 from wresvlm.guidance.footprints import guidance_footprints
 from wresvlm.guidance.pseudo_labels.candidates.base import build_candidates
 from wresvlm.guidance.pseudo_labels.labeller import BANK
-from wresvlm.guidance.pseudo_labels.sources import Moment, PseudoLabels
+from wresvlm.guidance.pseudo_labels.sources import Moment
 from wresvlm.guidance.rounds import DESCRIPTIONS, Guidance, Round
-from wresvlm.guidance.views import View, ViewStream
+from wresvlm.guidance.view_stream import ViewStream
+from wresvlm.guidance.views import View
 from wresvlm.inference.restorer import Restorer
 from wresvlm.losses.guidance import feature_loss, semantic_loss, text_loss
 from wresvlm.models.base import Batch, Phase, Run
@@ -49,7 +51,7 @@ class WResVLMModel(SupervisedModel):
     def __init__(self, options: WResVLMOptions, run: Run) -> None:
         super().__init__(options, run)
         assert run.net_g_ema is not None
-        self.options, self.weights, self.teacher = options, options.train.weights, run.net_g_ema
+        self.options, self.weights, self.teacher = options, dict(options.train.weights), run.net_g_ema
         self.restore_by_teacher = Restorer(self.teacher, run.device, options.precision)
         self.guidance = Guidance(options.guidance, options.plan, run.folder, options.context(run))
         self.views = self.guidance.context.real_views
@@ -67,42 +69,57 @@ class WResVLMModel(SupervisedModel):
 
     def losses(self, batch: Batch, phase: Phase, step: int) -> dict[str, Tensor]:
         """Eq. 6. The warm-up has its first term alone."""
-        supervised = super().losses(batch, phase, step)
         if self.round is None:
-            return supervised
-        real, keys = batch["real"]["lq"], [self.views[number].key for number in batch["real"]["view"].tolist()]
-        restored = self._student(real)
-        with torch.no_grad():
-            labels = self.round.source.labels(keys, real, self.teacher)
-        terms = {"ps": l1_loss(restored, labels.images)}  # Eq. 2
-        if step % self.options.train.encoders_every == 0:
-            terms |= self._encoder_terms(self.round, restored, labels, real, keys)
-        weights = dict(self.weights)
-        guided = {f"l_{name}": weights[name] * term for name, term in terms.items() if weights[name]}
-        if transfer := self.options.train.transfer:  # not in the paper
-            guided["l_transfer"] = transfer.loss(self.net_g, self.pixel_loss, real, labels.images, batch["train"]["gt"])
-        return supervised | guided
+            return super().losses(batch, phase, step)
+        pairs, real, transfer = batch["train"], batch["real"], self.options.train.transfer
+        # Real photos are mirrored at random and mirrored back, so that labels and features mean the same pixels.
+        mirrored = torch.rand_like(real["lq"][:, :1, :1, :1]) < 0.5 * self.view_stream.batching.use_hflip
+        inputs = {"pairs": pairs["lq"], "real": _mirror(real["lq"], mirrored)}
+        if transfer:  # not in the paper
+            inputs["transfer"], clear = transfer.pairs_for(real["lq"], real["label"], pairs["gt"])
+        outputs = in_one_pass(self.net_g, inputs)
+        restored = _mirror(outputs["real"], mirrored)
 
-    def _encoder_terms(
-        self, held: Round, restored: Tensor, labels: PseudoLabels, real: Tensor, keys: Sequence[str]
-    ) -> dict[str, Tensor]:
+        terms = {"ps": l1_loss(restored, real["label"])}  # Eq. 2
+        if self._has_encoders(step):
+            terms |= self._encoder_terms(self.round, restored, real)
+        losses = {"l_sup": self.pixel_loss(outputs["pairs"], pairs["gt"])}
+        losses |= {f"l_{name}": self.weights[name] * term for name, term in terms.items() if self.weights[name]}
+        if transfer:
+            losses["l_transfer"] = transfer.weight * self.pixel_loss(outputs["transfer"], clear)
+        return losses
+
+    def _encoder_terms(self, held: Round, restored: Tensor, real: dict[str, Tensor]) -> dict[str, Tensor]:
         terms, temperature = {}, self.options.guidance.temperature
         if held.texts:
             embedded = held.texts.encoder.embed_images(restored)
             if held.prompts is not None:
                 terms["wpl"] = text_loss(embedded, held.prompts, temperature).mean()  # Eq. 3
-            if self.weights.sem:
-                terms["sem"] = semantic_loss(embedded, map(held.texts.draw, keys), temperature)  # Eq. 5
+            if self.weights["sem"]:
+                terms["sem"] = semantic_loss(embedded, real["texts"], temperature)  # Eq. 5
         if held.features:
-            target = held.features(keys, labels.digests, labels.images, real)
+            target = real["features"] if "features" in real else held.features.compute(real["label"], real["lq"])
             terms["feat"] = feature_loss(held.features.encoder(restored), target)  # Eq. 4
         return terms
 
-    def _student(self, real: Tensor) -> Tensor:
-        """Mirrors at random and mirrors back, so that labels, descriptions and features all mean the same pixels."""
-        chosen = (torch.rand(len(real), 1, 1, 1) < 0.5 * self.streams["real"].batching.use_hflip).to(real.device)
-        restored = self.net_g(torch.where(chosen, real.flip(-1), real)).float()
-        return torch.where(chosen, restored.flip(-1), restored)
+    def _has_encoders(self, step: int) -> bool:
+        return step % self.options.train.encoders_every == 0
+
+    def first_alike(self, phase: Phase, step: int) -> int:
+        return 0 if self.round is None or self._has_encoders(step) else 1
+
+    def complete(self, batch: Batch, phase: Phase, step: int) -> Batch:
+        """The views' labels, and what the encoders have made of their descriptions."""
+        if (held := self.round) is None:
+            return batch
+        keys = [self.views[number].key for number in batch["real"]["view"].tolist()]
+        labels = held.source.labels(keys, batch["real"], self.teacher)
+        real = {"lq": batch["real"]["lq"], "label": labels.images}
+        if self._has_encoders(step) and held.texts and self.weights["sem"]:
+            real["texts"] = held.texts.draw(keys)
+        if self._has_encoders(step) and held.features and labels.images.is_cpu:
+            real["features"] = held.features.remembered(keys, labels.digests, labels.images, real["lq"])
+        return batch | {"real": real}
 
     # The rounds
 
@@ -117,15 +134,16 @@ class WResVLMModel(SupervisedModel):
     def during(self, phase: Phase) -> Iterator[None]:
         number = self.round_of.get(phase)
         try:
-            self.view_stream.draw_from(self.guidance.views_in_use())
             held = self.guidance.during_round(number, self.restore_by_teacher.batch) if number else nullcontext()
             with held as self.round:
+                bank = self.round.source.read_ahead if self.round else None
+                self.view_stream.draw_from(self.guidance.views_in_use(), bank)
                 yield
         finally:
             self.round = None
             release_memory()
 
-    def end_step(self, iteration: int, taken: bool) -> None:
+    def end_step(self, iteration: int, taken: Tensor) -> None:
         if self.round:
             recorded = iteration % self.options.logger.print_freq == 0
             ends = self.last_step_of.values()
@@ -148,15 +166,18 @@ class WResVLMModel(SupervisedModel):
         self.guidance.check()
 
     def try_out(self, batch: Batch, restore: Callable[[Tensor], Tensor]) -> None:
-        """A round's step holds the most: all passes of the student, beside the frozen models."""
+        """A round's step holds the most: all passes of the student, beside the frozen models.
+
+        A CUDA graph keeps the memory of those passes, so a renewal must fit beside them too.
+        """
         real = batch["real"]["lq"]
         both = restore(batch["train"]["lq"]).mean() + restore(real).mean()
         if transfer := self.options.train.transfer:
             both = both + restore(transfer.pairs_for(real, real, batch["train"]["gt"])[0]).mean()
         self.guidance.try_out(real)
-        both.backward()
         if self.guidance.labeller and self.options.guidance.rate_every > 1:
             self.restore_by_teacher.batch(to_images(real[:1]) * self.options.guidance.renewal.batch_size)
+        both.backward()
 
     def prepare(self) -> None:
         self.guidance.prepare(self.restore_by_teacher)
@@ -172,7 +193,7 @@ class WResVLMModel(SupervisedModel):
     def compared_on_resume(self) -> dict[str, Any]:
         return {
             _VIEWS: _in_brief(self.views),
-            "weather prompts in use": self.weights.wpl > 0,
+            "weather prompts in use": self.weights["wpl"] > 0,
         } | self.guidance.seed_contents()
 
     def obeys_edit(self, key: str, before: Any, state: dict[str, Any]) -> bool:
@@ -192,6 +213,10 @@ class WResVLMModel(SupervisedModel):
 
     def delete_unused_files(self, kept_states: Iterable[dict[str, Any]]) -> None:
         self.guidance.delete_unused_files(kept_states)
+
+
+def _mirror(images: Tensor, chosen: Tensor) -> Tensor:
+    return torch.where(chosen, images.flip(-1), images)
 
 
 def _in_brief(views: Sequence[View]) -> str:

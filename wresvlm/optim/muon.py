@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024) for convolutions; torch's own takes matrices only, and no biases beside them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn import Parameter
+from torch.optim.adam import adam
 
 from wresvlm.optim.optimizers import OPTIMIZERS
 from wresvlm.utils.device import compute_dtype
@@ -15,20 +17,24 @@ _SQUARES_DECAY = 0.99
 _ADAM_STEP = 0.2  # the usual size of an Adam step over its rate; matching it lets one rate serve both rules
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors with all singular values near 1, by Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    x = (matrix / (matrix.norm() + 1e-12)).to(compute_dtype(matrix.device))
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """For each of a batch, the same singular vectors with all singular values near 1, by Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(compute_dtype(matrices.device))
     for _ in range(4):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
 @OPTIMIZERS.register
 class Muon(torch.optim.Optimizer):
     """Orthogonalised momentum for weights. Biases, and layers with a handful of outputs, follow Adam."""
+
+    # torch's protocol, by which a step is skipped on the device if `found_inf` is 1.
+    _step_supports_amp_scaling = True
+    found_inf: Tensor | None = None
 
     def __init__(
         self,
@@ -43,30 +49,57 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is None:
-                    continue
-                rule = self._muon if parameter.ndim > 1 and len(parameter) >= 16 else self._adam
-                direction, size = rule(parameter.grad, self.state[parameter], group["momentum"])
-                if parameter.ndim > 1:
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.add_(direction, alpha=-group["lr"] * size)
+            by_shape, by_decay = defaultdict(list), defaultdict(list)
+            for each in group["params"]:
+                if each.grad is not None and each.ndim > 1 and len(each) >= 16:
+                    by_shape[each.shape].append(each)
+                elif each.grad is not None:
+                    by_decay[group["weight_decay"] * (each.ndim > 1)].append(each)
+            for weights in by_shape.values():
+                self._muon(weights, group)
+            for decay, parameters in by_decay.items():
+                self._adam(parameters, group, decay)
 
-    @staticmethod
-    def _muon(gradient: Tensor, state: dict[str, Any], momentum: float) -> tuple[Tensor, float]:
-        if not state:
-            state["mean"] = torch.zeros_like(gradient)
-        ahead = gradient.lerp(state["mean"].lerp_(gradient, 1 - momentum), momentum)
-        ahead = ahead.movedim(1, -1)  # so that flattening a channels-last weight copies nothing
-        matrix = orthogonalised(ahead.flatten(1))
-        return matrix.reshape(ahead.shape).movedim(-1, 1), _ADAM_STEP * max(matrix.shape) ** 0.5
+    def _averages(self, parameters: list[Any], name: str) -> list[Tensor]:
+        for each in parameters:
+            if name not in self.state[each]:
+                self.state[each][name] = torch.zeros_like(each)
+        return [self.state[each][name] for each in parameters]
 
-    @staticmethod
-    def _adam(gradient: Tensor, state: dict[str, Any], momentum: float) -> tuple[Tensor, float]:
-        if not state:
-            state.update(count=0, mean=torch.zeros_like(gradient), squares=torch.zeros_like(gradient))
-        state["count"] += 1
-        state["mean"].lerp_(gradient, 1 - momentum)
-        state["squares"].lerp_(gradient.square(), 1 - _SQUARES_DECAY)
-        unbias = (1 - _SQUARES_DECAY ** state["count"]) ** 0.5 / (1 - momentum ** state["count"])
-        return state["mean"] / (state["squares"].sqrt() + 1e-8), unbias
+    def _muon(self, weights: list[Any], group: dict[str, Any]) -> None:
+        """Weights of one shape, all in the same few kernels."""
+        means, outputs, momentum = self._averages(weights, "mean"), len(weights[0]), group["momentum"]
+        gradient, mean, rate = torch.cat([each.grad for each in weights]), torch.cat(means), group["lr"]
+        if self.found_inf is not None:
+            gradient, rate = torch.where(self.found_inf > 0, mean, gradient), rate * (1 - self.found_inf)
+        ahead = gradient.lerp_(mean.lerp_(gradient, 1 - momentum), momentum)
+        ahead = ahead.movedim(1, -1)  # so that flattening channels-last weights copies nothing
+        matrices = orthogonalised(ahead.reshape(len(weights), outputs, -1))
+        ahead.copy_(matrices.reshape(ahead.shape)).mul_(-_ADAM_STEP * max(matrices.shape[1:]) ** 0.5 * rate)
+        torch._foreach_copy_(means, mean.split(outputs))
+        if group["weight_decay"]:
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+        torch._foreach_add_(weights, ahead.movedim(-1, 1).split(outputs))
+
+    def _adam(self, parameters: list[Any], group: dict[str, Any], weight_decay: float) -> None:
+        for each in parameters:
+            if not isinstance(count := self.state[each].get("count", 0), Tensor):  # stored states may hold a number
+                self.state[each]["count"] = each.new_full((), count)
+        adam(
+            parameters,
+            [each.grad for each in parameters],
+            self._averages(parameters, "mean"),
+            self._averages(parameters, "squares"),
+            [],
+            [self.state[each]["count"] for each in parameters],
+            fused=True,
+            found_inf=self.found_inf,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=group["momentum"],
+            beta2=_SQUARES_DECAY,
+            lr=group["lr"],
+            weight_decay=weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )

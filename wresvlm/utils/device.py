@@ -35,6 +35,11 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From main memory, without waiting for the work that is queued on the device."""
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA's allocator has an error class of its own."""
     phrases = "out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "ALLOC_FAILED"

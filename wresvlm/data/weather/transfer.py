@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from wresvlm.core.schema import Section
@@ -25,7 +25,7 @@ _TEXTURE_PENALTY = 200
 
 
 def _uniform(bounds: tuple[float, float], like: Tensor) -> Tensor:
-    return torch.empty(len(like), 1, 1, 1).uniform_(*bounds).to(like.device)
+    return torch.empty(len(like), 1, 1, 1, device=like.device).uniform_(*bounds)
 
 
 def _box_mean(x: Tensor, window: int) -> Tensor:
@@ -96,7 +96,7 @@ def _telling_boxes(particles: Tensor, scene: Tensor, height: int, width: int) ->
     count, device = len(scene), scene.device
     layers = torch.cat([particles, scene.mean(1, keepdim=True)], 1).movedim(1, 3)
     rows, columns = (
-        (torch.randint(side - wanted + 1, (count, _BOXES_TRIED, 1)) + torch.arange(wanted)).to(device)
+        torch.randint(side - wanted + 1, (count, _BOXES_TRIED, 1), device=device) + torch.arange(wanted, device=device)
         for side, wanted in zip(scene.shape[2:], (height, width), strict=True)
     )
     images = torch.arange(count, device=device)
@@ -141,9 +141,3 @@ class TransferOptions(WeatherTransfer):
 
     def pairs_for(self, weathered: Tensor, restored: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
         return self.pairs(weathered, restored, truths[: max(1, round(self.share * len(truths)))])
-
-    def loss(
-        self, net: nn.Module, pixel_loss: nn.Module, weathered: Tensor, restored: Tensor, truths: Tensor
-    ) -> Tensor:
-        inputs, clear = self.pairs_for(weathered, restored, truths)
-        return self.weight * pixel_loss(net(inputs).float(), clear)

@@ -30,6 +30,11 @@ class Label(NamedTuple):
     iteration: int
 
 
+def label_id(name: str) -> int:
+    """A digest as a number, which a batch can carry."""
+    return int(name[:15], 16)
+
+
 class Bank:
     def __init__(self, folder: Path, keys: Sequence[str]) -> None:
         self.folder = folder

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from wresvlm.data.images import to_images, to_tensor
+from wresvlm.guidance.pseudo_labels.bank import Bank, label_id
 from wresvlm.guidance.pseudo_labels.labeller import PseudoLabeller
 from wresvlm.guidance.pseudo_labels.online_update import Offer, OnlineUpdate, accept
 from wresvlm.guidance.pseudo_labels.renewal import BatchTeacher, renew, whose_turn
@@ -30,10 +31,12 @@ class Moment(NamedTuple):
 class LabelSource:
     """A plain mean teacher's: with no experts there is no bank."""
 
-    def labels(self, keys: Sequence[str], inputs: Tensor, teacher: Network) -> PseudoLabels:
-        return PseudoLabels(teacher(inputs).float().clamp(0, 1), [None] * len(keys))
+    read_ahead: Bank | None = None  # the bank, if the loader is to bring each view's label from it
 
-    def end_step(self, now: Moment, taken: bool) -> None:
+    def labels(self, keys: Sequence[str], views: dict[str, Tensor], teacher: Network) -> PseudoLabels:
+        return PseudoLabels(teacher(views["lq"]).float().clamp(0, 1), [None] * len(keys))
+
+    def end_step(self, now: Moment, taken: Tensor) -> None:
         pass
 
     def report(self) -> dict[str, float]:
@@ -47,10 +50,10 @@ class _FromBank(LabelSource, ABC):
         self.rater = labeller.experts[self.rater_name]
 
     @abstractmethod
-    def offers(self, now: Moment, taken: bool) -> list[Offer]:
+    def offers(self, now: Moment, taken: Tensor) -> list[Offer]:
         """What the teacher has for the bank after this step."""
 
-    def end_step(self, now: Moment, taken: bool) -> None:
+    def end_step(self, now: Moment, taken: Tensor) -> None:
         self.labeller.counts.update(accept(self.bank, self.offers(now, taken), self.rater_name, now.iteration))
         if now.ends_round or now.recorded:
             self.bank.mark(now.iteration, f"round {self.number}")
@@ -66,27 +69,32 @@ class RatedInStep(_FromBank):
         super().__init__(labeller, number)
         self.update = OnlineUpdate(self.bank, self.rater, self.options.guard)
 
-    def labels(self, keys: Sequence[str], inputs: Tensor, teacher: Network) -> PseudoLabels:
+    def labels(self, keys: Sequence[str], views: dict[str, Tensor], teacher: Network) -> PseudoLabels:
+        inputs = views["lq"]
         digests, images = zip(*self.update.labels(keys, to_images(inputs), to_images(teacher(inputs))), strict=True)
         return PseudoLabels(to_tensor(images, inputs.device), digests)
 
-    def offers(self, now: Moment, taken: bool) -> list[Offer]:
-        return self.update.offers(taken)
+    def offers(self, now: Moment, taken: Tensor) -> list[Offer]:
+        return self.update.offers(bool(taken))
 
 
 class Renewed(_FromBank):
-    """A step only reads the bank."""
+    """A step only takes the labels that came with its batch."""
 
     def __init__(self, labeller: PseudoLabeller, number: int, teacher: BatchTeacher, views_per_step: int) -> None:
         super().__init__(labeller, number)
-        self.teacher, self.views = teacher, labeller.views_in_use()
+        self.teacher, self.views, self.read_ahead = teacher, labeller.views_in_use(), self.bank
         self.count = self.options.renewal.count(len(self.views), self.options.rate_every * views_per_step)
 
-    def labels(self, keys: Sequence[str], inputs: Tensor, teacher: Network) -> PseudoLabels:
+    def labels(self, keys: Sequence[str], views: dict[str, Tensor], teacher: Network) -> PseudoLabels:
         digests = [self.bank.labels[key].digest for key in keys]
-        return PseudoLabels(to_tensor([self.bank.read(name) for name in digests], inputs.device), digests)
+        images = views["label"]
+        for place, (name, found) in enumerate(zip(digests, views["label_id"].tolist(), strict=True)):
+            if found != label_id(name):  # renewed since the loader asked for it
+                images[place : place + 1] = to_tensor([self.bank.read(name)], images.device)
+        return PseudoLabels(images, digests)
 
-    def offers(self, now: Moment, taken: bool) -> list[Offer]:
+    def offers(self, now: Moment, taken: Tensor) -> list[Offer]:
         turns, rest = divmod(now.step, self.options.rate_every)
         if rest or now.ends_round:  # the experts see every view before the next round
             return []
