@@ -44,7 +44,7 @@ def parts(device: str, scratch: Path) -> Iterator[tuple[str, list[str]]]:
 
     if device != "cpu":
         tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", str(ROOT / "tests/engine/test_devices.py")]
-        yield f"the tests on {device}", [*tests, "-k", f"test_train_resume_and_test and {device}"]
+        yield f"the tests on {device}", [*tests, "-k", device]
     benchmark = [
         str(ROOT / "scripts/benchmark.py"),
         *(["--repeats=3"] if cuda else ["--repeats=1", "--side=32"]),

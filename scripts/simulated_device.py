@@ -26,6 +26,7 @@ from wresvlm.cli import main
 
 NAME, COUNT = "sim", 2
 MEMORY = int(float(os.environ.get("SIMULATED_GB", 20)) * 1e9)  # of each device
+counts: Counter[str] = Counter()  # of operations and transfers
 aten = torch.ops.aten
 _AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)  # type: ignore[attr-defined]
 _TAKE_HOST_INDICES = aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default
@@ -106,6 +107,7 @@ class SimTensor(torch.Tensor):
         return format(self.host, spec)
 
     def tolist(self) -> Any:
+        counts["reads"] += 1
         return self.host.tolist()
 
     def data_ptr(self) -> int:
@@ -149,7 +151,21 @@ def _refuse_what_cuda_would(op: Any, args: Any, tensors: list[torch.Tensor]) -> 
                 raise RuntimeError("fused Adam needs one layout for a parameter, its gradient and its averages")
 
 
+def _count(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    counts["operations"] += 1
+    if op is aten._local_scalar_dense.default:
+        counts["reads"] += 1
+    elif op in (aten.copy_.default, aten._to_copy.default):
+        source, target = (args[1].device, args[0].device) if len(args) > 1 else (args[0].device, kwargs.get("device"))
+        waits = not (kwargs.get("non_blocking") or any(args[2:]))
+        if target and source.type != target.type and source.type == NAME:
+            counts["reads" if waits else "deferred_reads"] += 1
+        elif target and source.type != target.type:
+            counts["blocking_writes"] += waits
+
+
 def _on_host(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    _count(op, args, kwargs)
     tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
     wrappers = {id(each.host): each for each in tensors if isinstance(each, SimTensor)}
     if op is not aten.copy_.default:
@@ -202,7 +218,9 @@ def _register_kernels() -> list[torch.library.Library]:
     factories = "empty.memory_format empty_strided.default arange.default arange.start arange.start_step"
     for name, overload in (each.split(".") for each in f"{factories} linspace.default eye.default".split()):
         ops.impl(op := getattr(getattr(aten, name), overload), _kernel(op), "PrivateUse1")
-    ops.impl("_copy_from", lambda source, to, *_: _on_host(aten.copy_.default, (to, source), {}), "PrivateUse1")
+    ops.impl(
+        "_copy_from", lambda source, to, *more: _on_host(aten.copy_.default, (to, source, *more), {}), "PrivateUse1"
+    )
 
     fallback.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     header = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text()  # CUDA's own lists

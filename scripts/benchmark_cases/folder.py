@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import cv2
 
 from benchmark_cases.timing import Bench, Measurements, device, in_turn
+from wresvlm.archs.base import to_device
 from wresvlm.archs.starter import STARTER_WEIGHTS
 from wresvlm.archs.weights import load_network
 from wresvlm.cli import main
@@ -20,6 +22,7 @@ from wresvlm.core.basicsr_bridge import basicsr_entries
 from wresvlm.data.images import list_images, read_image, write_image
 from wresvlm.data.sampling import named_rng
 from wresvlm.data.weather import Synthesiser
+from wresvlm.utils.device import Precision, autocast, compute_dtype, convolutions
 from wresvlm.utils.errors import UserError
 from wresvlm.utils.files import write_json
 
@@ -41,7 +44,7 @@ def _set(root: Path) -> dict[str, Any]:
     return {"name": "mixed", "type": "PairedImageDataset", "io_backend": {"type": "disk"}} | folders
 
 
-def _basicsr(root: Path) -> Iterator[dict[str, float]]:
+def _basicsr(root: Path, precision: Precision) -> Iterator[dict[str, float]]:
     if not basicsr_entries("ARCH_REGISTRY"):
         raise UserError("test_folder needs the basicsr extra")
     from basicsr.data import build_dataloader, build_dataset
@@ -51,7 +54,7 @@ def _basicsr(root: Path) -> Iterator[dict[str, float]]:
 
     @ARCH_REGISTRY.register()
     def Starter() -> Any:
-        return load_network(STARTER_WEIGHTS)
+        return to_device(load_network(STARTER_WEIGHTS), device())
 
     get_root_logger().setLevel(logging.ERROR)
     yield {}
@@ -64,25 +67,26 @@ def _basicsr(root: Path) -> Iterator[dict[str, float]]:
             "val": {"suffix": None, "metrics": _METRICS},
         }
         model = build_model(options)
-        model.validation(build_dataloader(build_dataset(block), block), "test", None, save_img=True)
+        with convolutions(precision), autocast(device(), compute_dtype(device(), precision)):
+            model.validation(build_dataloader(build_dataset(block), block), "test", None, save_img=True)
         yield model.metric_results
 
 
-def _ours(root: Path) -> Iterator[dict[str, float]]:
+def _ours(root: Path, precision: Precision) -> Iterator[dict[str, float]]:
     import wresvlm.evaluation.testing  # noqa: F401 (neither side's imports are timed)
 
     yield {}
     for turn in itertools.count():
-        results = root / f"ours_{turn}"
-        paths = {"pretrain_network_g": STARTER_WEIGHTS, "results_root": results}
+        results = root / f"ours_{precision}_{turn}"
+        paths = {"cache_root": results / "cache", "pretrain_network_g": STARTER_WEIGHTS, "results_root": results}
         options = {"name": "ours", "datasets": {"test": _set(root)}, "path": paths, "val": {"metrics": _METRICS}}
-        write_json(root / "test.yml", options)
+        write_json(results / "test.yml", options | {"precision": precision})
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            main(["test", "-opt", str(root / "test.yml")])
+            main(["test", "-opt", str(results / "test.yml")])
         yield json.loads((results / "ours/metrics.json").read_text())["datasets"]["mixed"]["restored"]
 
 
 def test_folder(bench: Bench) -> Measurements:
     _write_pairs(bench.photos / "clear/train", root := bench.scratch / "folder")
-    figures = in_turn(partial(_basicsr, root), partial(_ours, root), max(1, bench.repeats // 2))
+    figures = in_turn(partial(_basicsr, root), partial(_ours, root), replace(bench, repeats=max(1, bench.repeats // 2)))
     return figures | {"psnr_difference": abs(figures["ours_psnr"] - figures["baseline_psnr"])}

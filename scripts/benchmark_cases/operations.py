@@ -1,4 +1,7 @@
-"""The operations in a step at the paper's scale, counted on the meta device: LLaVA-1.5-7B and 8 + 8 images."""
+"""The operations in a step at the paper's scale, counted on the meta device: LLaVA-1.5-7B and 8 + 8 images.
+
+Every expert's rating is charged as LLaVA-1.5's. The panel's ratings and the renewals are shared over the rounds' steps.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,11 +9,12 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark_cases.rater_calls import rater_calls
+from benchmark_cases.paper_scale import BATCH, at_paper_scale
 from benchmark_cases.timing import Bench, Measurements
+from benchmark_cases.whole_runs import FAST, PAPER
 from wresvlm.archs.weights import build_network
+from wresvlm.optim.optimizers import OPTIMIZERS
 
-_BATCH = 8
 _IMAGE_TOKENS, _TEXT_TOKENS = 576, 45  # the text is the authors' question in LLaVA's template, roughly
 
 
@@ -22,8 +26,8 @@ def _count(work: Callable[[], Any], backward: bool = False) -> float:
     return counter.get_total_flops() / 1e12
 
 
-def _parts() -> dict[str, float]:
-    """Tera-operations for one image or text."""
+def tera_operations() -> dict[str, float]:
+    """For one image, text or update."""
     import open_clip
     import transformers
 
@@ -39,9 +43,11 @@ def _parts() -> dict[str, float]:
 
         length = _IMAGE_TOKENS + _TEXT_TOKENS
         hidden, mask = torch.empty(1, length, 4096), torch.empty(1, 1, length, length)
+        optimizer = OPTIMIZERS.build(at_paper_scale(FAST).options.train.optim_g, list(msbdn.parameters()))
         return {
             "teacher": _count(lambda: msbdn(image(256))),
             "student": _count(lambda: msbdn(image(256).detach()), backward=True),
+            "update": _count(optimizer.step),
             "rater_body": _count(lambda: llava.model.get_image_features(pixel_values=image(336)))
             + _count(lambda: llava.model.language_model(inputs_embeds=hidden, attention_mask=mask, use_cache=False)),
             "full_logits": _count(lambda: llava.lm_head(hidden)),
@@ -53,17 +59,23 @@ def _parts() -> dict[str, float]:
 
 
 def paper_scale_operations(bench: Bench) -> Measurements:
-    calls = bench.results.get("rater_calls") or rater_calls(bench)
-    call_rate, win_rate = (calls[key] / calls["baseline_calls"] for key in ("ours_calls", "ours_wins"))
-    part = _parts()
-    both = 2 * part["student"] + part["features"]
-    plain = (
-        both
-        + part["teacher"]
-        + 2 * (part["rater_body"] + part["full_logits"] + part["clip_image"] + part["fixed_features"])
+    part, paper, fast = tera_operations(), at_paper_scale(PAPER), at_paper_scale(FAST)
+    plain_rating, features = part["rater_body"] + part["full_logits"], part["features"] + 2 * part["fixed_features"]
+    plain_image = 2 * (part["student"] + plain_rating + part["clip_image"]) + part["teacher"] + features
+    plain = BATCH * plain_image + (4 + 2 * BATCH) * part["clip_text"]
+    plain += (paper.panel_ratings * plain_rating + paper.panel_teacher_passes * part["teacher"]) / paper.round_steps
+
+    train, renewal = fast.options.train, fast.options.guidance.renewal
+    students = 2 + (train.transfer.share if train.transfer else 0)
+    ours = part["update"] + BATCH * (
+        students * part["student"] + (part["clip_image"] + features) / train.encoders_every
     )
-    plain = _BATCH * plain + (4 + 2 * _BATCH) * part["clip_text"]
-    renewals = call_rate * (part["teacher"] + part["rater_body"])
-    ours = _BATCH * (both + part["clip_image"] + renewals + 2 * win_rate * part["fixed_features"])
+    further = renewal.twice + renewal.sharpened
+    ratings = fast.panel_ratings + fast.renewed_views * (len(renewal.strengths) + further)
+    teacher_passes = fast.panel_teacher_passes + fast.renewed_views * (1 + further)
+    ours += (ratings * part["rater_body"] + teacher_passes * part["teacher"]) / fast.round_steps
+
+    whole_plain = plain * paper.round_steps + BATCH * part["student"] * paper.warm_up_steps
+    whole_ours = ours * fast.round_steps + (BATCH * part["student"] + part["update"]) * fast.warm_up_steps
     figures = {"speedup": plain / ours, "baseline_tera_operations": plain, "ours_tera_operations": ours}
-    return figures | {"call_rate": call_rate, "parts": part}
+    return figures | {"whole_run_speedup": whole_plain / whole_ours, "ours_ratings": ratings, "parts": part}

@@ -11,23 +11,17 @@ import torch
 from stand_ins.building import Size
 from stand_ins.models import CLIP, write_stand_ins
 
+from benchmark_cases.history import ROOT
 from benchmark_cases.timing import Bench, device
 from wresvlm.engine.loader import batches
 from wresvlm.engine.option_file import read_train_options
 from wresvlm.engine.setup import set_up
-from wresvlm.engine.trainer import train
 from wresvlm.engine.updater import Updater
 from wresvlm.models.wresvlm import WResVLMModel
 
 RATER = """{type: GenerativeRater, model: HuggingFaceTB/SmolVLM-500M-Instruct,
   question: 'What is the weather like in this image?', answer_start: The weather is,
   words: {clear: 1, sunny: 1, rainy: 0, foggy: 0, hazy: 0, snowy: 0}}"""
-IN_STEP = "guidance:rate_every=1"
-
-
-def renewing(every: int) -> str:
-    """A third of the views each time. The cases choose `every` so that this is about an eighth of the draws."""
-    return f"guidance={{rate_every: {every}, renewal: {{share: 0.33, strengths: [1], twice: false}}}}"
 
 
 def stand_in_models(folder: Path, size: Size) -> tuple[str, ...]:
@@ -44,22 +38,14 @@ def stand_in_models(folder: Path, size: Size) -> tuple[str, ...]:
 
 def options_for(bench: Bench, recipe: str, *overrides: str) -> Any:
     common = f"data_root={bench.photos}", f"path:experiments_root={bench.scratch}", "logger:use_tb_logger=false"
-    return read_train_options(Path(f"options/train/{recipe}.yml"), [*common, *overrides])
-
-
-def pretrain(bench: Bench, name: str, *overrides: str) -> str:
-    """The guard drops an untrained teacher's outputs, and the rater would have nothing to do."""
-    train(options_for(bench, "supervised_small", f"name={name}", *overrides), auto_resume=True)
-    return f"path:pretrain_network_g={bench.scratch / name / 'models/net_g_latest.pth'}"
+    return read_train_options(ROOT / f"options/train/{recipe}.yml", [*common, *overrides])
 
 
 def guided_options(bench: Bench, photos_per_weather: int, *overrides: str) -> Any:
     limits = (f"datasets:unlabeled_{kind}:limit={photos_per_weather}" for kind in ("haze", "rain", "snow"))
     one_round = "train:rounds=1", "train:supervised_share=0", "guidance:prompts={steps: 2, photos_per_class: 4}"
     rater = f"guidance:experts={{fitted: ~, vlm: {RATER}}}", "guidance:candidates=~"
-    # The recipe's shortcuts change what is computed, so they have no place in a comparison of speed.
-    papers = "train:encoders_every=1", "train:weights={ps: 0.5, wpl: 0.2, sem: 0.05}", "train:transfer=~"
-    return options_for(bench, "wresvlm_small", *limits, *one_round, *rater, *papers, *bench.models, *overrides)
+    return options_for(bench, "wresvlm_small", *limits, *one_round, *rater, *bench.models, *overrides)
 
 
 class Round:

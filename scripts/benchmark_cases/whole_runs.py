@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from studies.adapting import psnr
 from studies.hidden_truth import PAIRS_WEATHER
 
+from benchmark_cases.history import ROOT
 from wresvlm.core.option_file import read_options
 from wresvlm.data.datasets.folders import PairedImageDataset
 from wresvlm.data.images import Image
@@ -20,7 +21,7 @@ from wresvlm.guidance.raters.statistical import StatisticalRater
 from wresvlm.inference.api import load_restorer
 from wresvlm.utils.console import log
 
-PAPER, FAST = (Path(__file__).parents[2] / f"options/train/wresvlm_msbdn{name}.yml" for name in ("", "_fast"))
+PAPER, FAST = (ROOT / f"options/train/wresvlm_msbdn{name}.yml" for name in ("", "_fast"))
 NETWORK = {"type": "MSBDN", "width": 8, "levels": 4, "blocks": 1, "bottleneck_blocks": 4}
 SIDE, PHOTO = 64, (128, 128)
 _UNLABELLED = {"haze": 40, "rain": 20, "snow": 20}

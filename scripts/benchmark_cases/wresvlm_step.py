@@ -1,5 +1,7 @@
 """A whole WResVLM step: full MSBDN, all five losses, 2 + 2 images of 256 pixels, SmolVLM-500M on one tile."""
 
+import json
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -9,46 +11,61 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, l1_loss
 
-from benchmark_cases.recipe import Round, guided_options, pretrain, renewing
-from benchmark_cases.timing import Bench, Measurements, device, in_turn, process
+from benchmark_cases.paper_scale import BATCH, at_paper_scale
+from benchmark_cases.recipe import Round, guided_options
+from benchmark_cases.timing import Bench, Measurements, device, in_turn
+from benchmark_cases.whole_runs import FAST
+from wresvlm.core.option_file import read_options
 from wresvlm.data.images import Image, to_images, to_tensor
 from wresvlm.losses.guidance import text_loss
 from wresvlm.pretrained.vlm import VLM, VLMOptions
+from wresvlm.utils.device import Precision, autocast, compute_dtype, convolutions
 
-# Only some of our steps call the rater, so a turn is many steps: the median of single ones would leave it out.
-_OUR_STEPS, _PLAIN_STEPS = 16, 2
-_MSBDN = "network_g={type: MSBDN}", "train:optim_g={type: Adam, lr: 2e-4}"
-
-
-def _options(bench: Bench, weights: str, name: str, *overrides: str) -> Any:
-    sizes = [f"datasets:{key}={{gt_size: {bench.side}, batch_size_per_gpu: 2}}" for key in ("train", "unlabeled_haze")]
-    return guided_options(
-        bench, 4, *_MSBDN, *sizes, weights, f"name={name}", "train={total_iter: 1000, round_lr_scale: 0.1}", *overrides
-    )
+_PLAIN_STEPS, _IMAGES, _PHOTOS = 2, 2, 4
+_MSBDN = "network_g={type: MSBDN}", "train={optim_g: {type: Adam, lr: 2e-4}, pixel_opt: {type: L1Loss}}"
 
 
-def _ours(bench: Bench, weights: str) -> Iterator[dict[str, float]]:
-    run = Round(_options(bench, weights, "ours", renewing(_OUR_STEPS)))
-    counts = run.labeller.counts
+def _options(bench: Bench, name: str, precision: Precision, *overrides: str) -> Any:
+    crops = f"{{gt_size: {bench.side}, batch_size_per_gpu: {_IMAGES}}}"
+    sizes = [f"datasets:{key}={crops}" for key in ("train", "unlabeled_haze")]
+    own = f"name={name}_{precision}", f"precision={precision}", "train={total_iter: 9999, round_lr_scale: 0.1}"
+    return guided_options(bench, _PHOTOS, *_MSBDN, *sizes, *own, *overrides)
+
+
+def _fast_settings() -> tuple[int, tuple[str, ...]]:
+    """A turn has whole cycles of the encoders, and one renewal of no less than its share at the paper's scale."""
+    fast, given = at_paper_scale(FAST), read_options(FAST)
+    steps = fast.options.train.encoders_every * (1 if device().type == "cpu" else 4)
+    views = math.ceil(steps * _IMAGES * fast.renewed_views / (fast.round_steps * BATCH))
+    train = {key: given["train"].get(key) for key in ("optim_g", "pixel_opt", "weights", "encoders_every", "transfer")}
+    renewal = fast.options.guidance.renewal.model_dump() | {"share": (views - 0.5) / (3 * _PHOTOS)}
+    guidance = {"rate_every": max(2, steps), "renewal": renewal, "guard": False}  # so that every output is rated
+    return steps, (f"train={json.dumps(train)}", f"guidance={json.dumps(guidance)}")
+
+
+def _ours(bench: Bench, precision: Precision) -> Iterator[dict[str, float]]:
+    steps, settings = _fast_settings()
+    run = Round(_options(bench, "ours", precision, *settings))
     with run.running():
-        run.take(_OUR_STEPS)
+        run.take(2 if device().type == "cpu" else 2 * steps)
         yield {}
         while True:
-            run.take(_OUR_STEPS)
-            yield {f"{name}_share": counts[name] / counts["outputs"] for name in ("rated", "lost_scene")}
+            before = run.labeller.counts["rated"]
+            run.take(steps)
+            yield {"ratings_per_step": (run.labeller.counts["rated"] - before) / steps}
 
 
-def _plain(bench: Bench, weights: str) -> Iterator[None]:
-    run = Round(_options(bench, weights, "plain"))  # for the same bank, prompts and descriptions
+def _plain(bench: Bench, precision: Precision) -> Iterator[None]:
+    run = Round(_options(bench, "plain", precision))  # for the same bank, prompts and descriptions
     method, bank, rater = run.method, run.labeller.bank, run.labeller.experts["vlm"]
-    student, teacher = (net.to(memory_format=torch.contiguous_format) for net in (method.net_g, method.teacher))
+    student, teacher = method.net_g, method.teacher
     optimizer = torch.optim.Adam(student.parameters(), 2e-5)
     pairs, temperature = method.guidance.describe(1), method.options.guidance.temperature
     clip, features = (
-        method.options.guidance.image_text.load(device(), "fp32"),
-        method.options.guidance.features.load(device(), "fp32"),
+        method.options.guidance.image_text.load(device(), precision),
+        method.options.guidance.features.load(device(), precision),
     )
-    vlm = VLM(VLMOptions(model=method.options.guidance.experts["vlm"]["model"]), device(), "auto")
+    vlm = VLM(VLMOptions(model=method.options.guidance.experts["vlm"]["model"]), device(), precision)
     vlm.network.set_attn_implementation("sdpa")
     prompt, word_tokens, values = (getattr(rater, name) for name in ("prompt", "word_tokens", "values"))
     assert method.guidance.prompts is not None
@@ -58,7 +75,8 @@ def _plain(bench: Bench, weights: str) -> Iterator[None]:
         logits = vlm.network(**vlm.inputs([image], prompt)).logits[0, -1].float()
         return float(torch.stack([logits[each].logsumexp(0) for each in word_tokens]).softmax(0).cpu() @ values.float())
 
-    def step(lq: Tensor, gt: Tensor, real: Tensor, keys: list[str]) -> None:
+    @autocast(device(), compute_dtype(device(), precision))
+    def loss_of(lq: Tensor, gt: Tensor, real: Tensor, keys: list[str]) -> Tensor:
         with torch.no_grad():
             chosen = []
             for key, output in zip(keys, to_images(teacher(real)), strict=True):
@@ -66,7 +84,7 @@ def _plain(bench: Bench, weights: str) -> Iterator[None]:
                 if rate(output) > rate(label):
                     label, bank.labels[key] = output, bank.labels[key]._replace(digest=bank.store(output))
                 chosen.append(label)
-            labels = to_tensor(chosen, device()).contiguous()
+            labels = to_tensor(chosen, device())
             prompts = clip.embed_tokens(tokens)
             texts = clip.embed_texts(
                 [text for key in keys for text in (pairs[key][0].positive, pairs[key][0].negative)]
@@ -74,15 +92,18 @@ def _plain(bench: Bench, weights: str) -> Iterator[None]:
             fixed = features(labels), features(real)
         restored = student(real)
         patches = features(restored)
-        loss = (
+        return (
             l1_loss(student(lq), gt)
             + 0.5 * l1_loss(restored, labels)
             + 0.2 * text_loss(clip.embed_images(restored), prompts, temperature).mean()
             + 0.05 * text_loss(clip.embed_images(restored), texts.unflatten(0, (-1, 2)), temperature).mean()
             + 0.2 * sum(1 - cosine_similarity(patches, each, dim=-1).mean() for each in fixed) / 2
         )
+
+    @convolutions(precision, one_size=True)
+    def step(*batch: Any) -> None:
         optimizer.zero_grad()
-        loss.backward()
+        loss_of(*batch).backward()
         optimizer.step()
         with torch.no_grad():
             for average, parameter in zip(teacher.parameters(), student.parameters(), strict=True):
@@ -92,14 +113,10 @@ def _plain(bench: Bench, weights: str) -> Iterator[None]:
         for _, batch in islice(run.batches, _PLAIN_STEPS):
             pair, real = batch["train"], batch["real"]
             keys = [method.views[number].key for number in real["view"].tolist()]
-            step(pair["lq"].contiguous(), pair["gt"].contiguous(), real["lq"].contiguous(), keys)
+            step(pair["lq"], pair["gt"], real["lq"], keys)
         yield
 
 
 def wresvlm_step(bench: Bench) -> Measurements:
-    steps = 150 if bench.side >= 64 else 2
-    short = f"train:total_iter={steps}", "train:optim_g:lr=1e-3", "datasets:train={gt_size: 64, batch_size_per_gpu: 2}"
-    with process() as worker:
-        weights = worker.submit(pretrain, bench, "msbdn", *_MSBDN, *short).result()
-    sides = partial(_plain, bench, weights), partial(_ours, bench, weights)
-    return in_turn(*sides, bench.repeats, (_PLAIN_STEPS, _OUR_STEPS))
+    sides = partial(_plain, bench), partial(_ours, bench)
+    return in_turn(*sides, bench, (_PLAIN_STEPS, _fast_settings()[0]))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.support.helpers import run, write_options, write_pairs
-from tests.support.recipes import CONTRAST
+from tests.support.recipes import CONTRAST, as_teacher
 from wresvlm.engine import setup
 from wresvlm.engine.option_file import read_train_options
 from wresvlm.models.wresvlm import WResVLMModel
@@ -125,7 +125,7 @@ def test_unguarded_outputs_that_lost_the_scene_compete_with_the_input(recipes, t
     overrides = [CONTRAST, "guidance:candidates=~", "guidance:guard=false", f"path:experiments_root={tmp_path}"]
     for teacher, winner in (np.zeros_like, "input"), (lambda image: 255 * (image % 2), "teacher"):
         labeller = setup.set_up(read_train_options(recipes / "wresvlm.yml", overrides)).method.guidance.labeller
-        labeller.begin_round(1, 0, teacher)
+        labeller.begin_round(1, 0, as_teacher(teacher))
         assert {label.origin for label in labeller.bank.labels.values()} == {winner}
 
 

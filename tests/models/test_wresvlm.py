@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests.support.helpers import hazy, run, scene
-from tests.support.recipes import CONTRAST, bank_of, outcome, records, states
+from tests.support.recipes import CONTRAST, as_teacher, bank_of, outcome, records, states
 from wresvlm.data.images import read_image, write_image
 from wresvlm.engine.loader import batches
 from wresvlm.engine.option_file import read_train_options
@@ -56,7 +56,7 @@ def test_the_teacher_takes_its_turn_with_a_classical_candidate(recipes, tmp_path
     only = f"guidance:candidates={{dark_channel: ~, clahe: {{teacher: {turn}}}}}"
     options = read_train_options(recipes / "wresvlm.yml", [CONTRAST, only, f"path:experiments_root={tmp_path}"])
     labeller = set_up(options).method.guidance.labeller
-    labeller.begin_round(1, 0, teacher)
+    labeller.begin_round(1, 0, as_teacher(teacher))
     for view in labeller.views:
         photo = read_image(view.path)
         expected = {"first": clahe(teacher(photo)), "last": teacher(clahe(photo)), "~": clahe(photo)}[turn]
@@ -134,7 +134,7 @@ def test_a_round_draws_the_views_with_the_most_weather(recipes, tmp_path):
     def teacher(image):
         return hazy(image, 0.6 if any(np.array_equal(image, view.read()) for view in chosen) else 0.9)
 
-    method.guidance.labeller.begin_round(1, 0, teacher)
+    method.guidance.labeller.begin_round(1, 0, as_teacher(teacher))
     with method.during(phase):
         drawn = {number for batch in batches(method, phase, 0, 0, 1) for number in batch["real"]["view"].tolist()}
     assert {method.views[number] for number in drawn} == set(chosen)

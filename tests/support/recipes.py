@@ -147,3 +147,8 @@ def hazy_bank(folder, keys):
         start = hazy(scene(number), 0.3)
         bank.assign(key, Label(bank.store(start), float(start.std()), "contrast", "input", 0))
     return bank
+
+
+def as_teacher(restore):
+    restore.batch = lambda images: [restore(image) for image in images]
+    return restore

@@ -1,8 +1,8 @@
 """Checking every file once before training, so that a damaged one is named then and not hours later."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,12 @@ from wresvlm.data.pairing import ground_truth_border
 from wresvlm.utils import distributed, stages
 from wresvlm.utils.cache import Cache
 from wresvlm.utils.errors import UserError
-from wresvlm.utils.files import file_digest
+from wresvlm.utils.files import digest
+from wresvlm.utils.workers import start_worker, usable_cores
 
-_PNG_METADATA = re.compile(rb"eXIf|Raw profile type exif|XML:com.adobe.xmp")  # these may follow the pixels
+_PNG_METADATA = b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp"  # these may follow the pixels
+# Most of a small file's time is spent in Python, where threads take turns. Processes need seconds to start.
+_FILES_WORTH_PROCESSES, _MOST_PROCESSES, _FILES_AT_ONCE = 5000, 16, 16
 
 
 class ImageInfo(NamedTuple):
@@ -25,7 +28,8 @@ class ImageInfo(NamedTuple):
 def _inspect(path: Path) -> list[Any]:
     """Opening a PNG compares its checksums, and a JPEG decoded at an eighth of its size has had all its bytes read."""
     with open_picture(path) as picture:
-        if picture.format == "PNG" and _PNG_METADATA.search(path.read_bytes()):
+        content = path.read_bytes()
+        if picture.format == "PNG" and any(marker in content for marker in _PNG_METADATA):
             picture.load()
         size = upright_size(picture)
         if picture.format in ("JPEG", "MPO"):
@@ -33,7 +37,7 @@ def _inspect(path: Path) -> list[Any]:
             picture.load()
         elif picture.format != "PNG":
             size = as_shown(picture).shape[:2]
-        return [*size, file_digest(path)]
+        return [*size, digest(content)]
 
 
 def _version(path: Path) -> str:
@@ -44,6 +48,22 @@ def _version(path: Path) -> str:
     return f"{path}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def _attempt(read: Callable[[Path], Any], path: Path) -> Any:
+    try:
+        return read(path)
+    except UserError as error:
+        if isinstance(error.__cause__, MemoryError):  # no reason to call the file unreadable and leave it out
+            raise
+        return UserError(str(error))
+
+
+def _readers(files: int) -> Executor:
+    processes = min(usable_cores(), _MOST_PROCESSES)
+    if files < _FILES_WORTH_PROCESSES or processes == 1:
+        return ThreadPoolExecutor()
+    return ProcessPoolExecutor(processes, initializer=start_worker)
+
+
 def read_each(
     stage: str, read: Callable[[Path], Any], paths: Sequence[Path], cache: Cache
 ) -> tuple[dict[Path, Any], dict[Path, str]]:
@@ -51,22 +71,14 @@ def read_each(
 
     A failure is never remembered, since it may be the machine's and not the file's.
     """
+    attempt, readers = partial(_attempt, read), partial(_readers, len(paths))
 
-    def attempt(path: Path) -> Any:
-        try:
-            return read(path)
-        except UserError as error:
-            if isinstance(error.__cause__, MemoryError):  # no reason to call the file unreadable and leave it out
-                raise
-            return UserError(str(error))
-
-    def successes(pool: ThreadPoolExecutor, chunk: Sequence[Path]) -> list[Any]:
-        return [None if isinstance(result, UserError) else result for result in pool.map(attempt, chunk)]
+    def successes(pool: Executor, chunk: Sequence[Path]) -> list[Any]:
+        results = pool.map(attempt, chunk, chunksize=_FILES_AT_ONCE)
+        return [None if isinstance(result, UserError) else result for result in results]
 
     with stages.stage(stage, per="files"):
-        stored = cache.map(
-            stage, "2", paths, identify=_version, load=ThreadPoolExecutor, compute=successes, chunk_size=256
-        )
+        stored = cache.map(stage, "2", paths, identify=_version, load=readers, compute=successes, chunk_size=1024)
     results = dict(zip(paths, stored, strict=True))
     failed = [path for path, result in results.items() if result is None]
     with ThreadPoolExecutor() as pool:
@@ -83,7 +95,7 @@ def files_of(samples: Iterable[Sample]) -> list[Path]:
 def scan(samples: Iterable[Sample], cache: Cache) -> tuple[dict[Path, ImageInfo], dict[Path, str]]:
     """The size and digest of each readable file, and why each other file cannot be read."""
     results, failures = read_each("reading images", _inspect, files_of(samples), cache)
-    return {path: ImageInfo((height, width), digest) for path, (height, width, digest) in results.items()}, failures
+    return {path: ImageInfo((height, width), name) for path, (height, width, name) in results.items()}, failures
 
 
 def unequal_pairs(samples: Iterable[Sample], image_info: dict[Path, ImageInfo]) -> list[str]:

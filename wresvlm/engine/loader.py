@@ -1,13 +1,9 @@
 """A phase's batches, read ahead of the training by worker processes."""
 
-import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Generator
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -19,6 +15,7 @@ from wresvlm.models.base import Batch, Method, Phase
 from wresvlm.utils import distributed
 from wresvlm.utils.device import send
 from wresvlm.utils.errors import UserError
+from wresvlm.utils.workers import start_worker
 
 Arrays = dict[str, dict[str, NDArray[Any]]]
 
@@ -68,20 +65,6 @@ def first_batch(method: Method) -> Batch:
     return _on_device(_Reader(method.streams)[requests], method.run.device)
 
 
-def _exit_with_parent() -> None:
-    """After a kill, torch's own watch misses the workers of a fork server, which is Python 3.14's default."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _start_worker(_: int) -> None:
-    cv2.setNumThreads(0)
-    for number in (signal.SIGINT, signal.SIGTERM):  # they are for the trainer, which saves and then stops its workers
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
 def batches(
     method: Method, phase: Phase, first_step: int, steps_before: int, accumulation: int
 ) -> Generator[Batch, None, None]:
@@ -105,7 +88,7 @@ def batches(
         batch_size=None,
         sampler=requests,
         num_workers=min(wanted, os.cpu_count() or 1),
-        worker_init_fn=_start_worker,
+        worker_init_fn=start_worker,
         collate_fn=_unchanged,  # type: ignore[arg-type]
     )
     source: Any = iter(loader)

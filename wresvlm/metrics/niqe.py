@@ -43,21 +43,29 @@ def _shapes() -> tuple[Array, Array, Array, Array]:
 def _fit(blocks: Array) -> tuple[Array, Array, Array, Array]:
     """Each block's asymmetric generalised Gaussian, by its moments: shape, mean, left and right scale."""
     values = blocks.reshape(len(blocks), -1)
-    squares = np.square(values)
-    left, right = (np.sqrt((squares * side).sum(axis=1) / side.sum(axis=1)) for side in (values < 0, values > 0))
+    sides = np.minimum(values, 0), np.maximum(values, 0)
+    below, above = (np.einsum("ij,ij->i", side, side).astype(np.float64) for side in sides)
+    counts = (values < 0).sum(axis=1, dtype=np.int32), (values > 0).sum(axis=1, dtype=np.int32)
+    left, right = np.sqrt(below / counts[0]), np.sqrt(above / counts[1])
     skew = left / right
-    ratio = np.abs(values).mean(axis=1) ** 2 / squares.mean(axis=1) * (skew**3 + 1) * (skew + 1) / (skew**2 + 1) ** 2
+    ratio = np.abs(values).sum(axis=1) ** 2 / ((below + above) * values.shape[1])
+    ratio *= (skew**3 + 1) * (skew + 1) / (skew**2 + 1) ** 2
     shapes, ratios, scales, means = _shapes()
-    nearest = [np.abs(ratios - each).argmin() for each in ratio]
+    nearest = np.searchsorted((ratios[:-1] + ratios[1:]) / 2, np.nan_to_num(ratio))  # the ratios rise with the shape
     left, right = left * scales[nearest], right * scales[nearest]
     return shapes[nearest], (right - left) * means[nearest], left, right
 
 
+def _local_mean(values: Array, window: Array) -> Array:
+    """Summed in float64, so that a flat region equals its mean exactly. The window is a Gaussian, and so separable."""
+    kernels = window.sum(axis=0), window.sum(axis=1)
+    mean = cv2.sepFilter2D(values.astype(np.float64), -1, *kernels, borderType=cv2.BORDER_REPLICATE)
+    return np.asarray(mean, np.float32)
+
+
 def _features(grey: Array, window: Array, side: int) -> Array:
     """18 numbers for each block, some of them NaN if it is flat."""
-    from scipy.ndimage import correlate
-
-    mean, power = (correlate(each, window, mode="nearest") for each in (grey, np.square(grey)))
+    mean, power = _local_mean(grey, window), _local_mean(np.square(grey), window)
     contrast = (grey - mean) / (np.sqrt(np.abs(power - np.square(mean))) + 1)
     blocks = contrast.reshape(len(grey) // side, side, -1, side).swapaxes(1, 2).reshape(-1, side, side)
     shape, _, left, right = _fit(blocks)

@@ -175,7 +175,7 @@ class WResVLMModel(SupervisedModel):
         if transfer := self.options.train.transfer:
             both = both + restore(transfer.pairs_for(real, real, batch["train"]["gt"])[0]).mean()
         self.guidance.try_out(real)
-        if self.guidance.labeller and self.options.guidance.rate_every > 1:
+        if self.guidance.labeller:
             self.restore_by_teacher.batch(to_images(real[:1]) * self.options.guidance.renewal.batch_size)
         both.backward()
 

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import cv2
 
@@ -18,7 +18,7 @@ from wresvlm.guidance.options import GuidanceOptions
 from wresvlm.guidance.pseudo_labels.bank import Bank
 from wresvlm.guidance.pseudo_labels.candidates.base import build_candidates
 from wresvlm.guidance.pseudo_labels.report import write_bank_page
-from wresvlm.guidance.pseudo_labels.selection import Entry, cut_from_whole, enter, select_labels
+from wresvlm.guidance.pseudo_labels.selection import Cuts, Entry, enter, select_labels
 from wresvlm.guidance.views import View
 from wresvlm.utils import distributed
 from wresvlm.utils.console import log, progress
@@ -27,8 +27,13 @@ from wresvlm.utils.errors import Problems, listing, located
 from wresvlm.utils.files import fingerprint
 from wresvlm.utils.stages import stage
 
-Teacher = Callable[[Image], Image]
 BANK = "bank"
+
+
+class Teacher(Protocol):
+    def __call__(self, image: Image) -> Image: ...
+
+    def batch(self, images: Sequence[Image]) -> list[Image]: ...
 
 
 class PseudoLabeller:
@@ -72,13 +77,19 @@ class PseudoLabeller:
         return {f"content of guidance:{key}": content for key, content in contents.items() if content}
 
     def _enter_teacher(self, views: Sequence[View], teacher: Teacher) -> list[Entry]:
-        return enter(self.bank, views, "teacher", lambda view, photo: teacher(view.cut(photo)), self.options.guard)
+        guard, batch_size = self.options.guard, self.options.renewal.batch_size
+        return enter(self.bank, views, "teacher", lambda cuts: teacher.batch(cuts.images), guard, batch_size)
 
     def _enter_candidate(self, name: str, views: Sequence[View], teacher: Teacher | None) -> list[Entry]:
         candidate = self.candidates[name]
         suited = [view for view in views if candidate.weather in (None, view.weather)]
+
+        def restore(cuts: Cuts) -> list[Image] | None:
+            whole = candidate.beside(teacher, cuts.views[0], cuts.photo)
+            return None if whole is None else [view.cut(whole).copy() for view in cuts.views]
+
         with located(f"guidance:candidates:{name}"), candidate.loaded(self.context.device, self.context.precision):
-            return enter(self.bank, suited, name, cut_from_whole(partial(candidate.beside, teacher)))
+            return enter(self.bank, suited, name, restore)
 
     def _enter_candidates(self, views: Sequence[View], teacher: Teacher | None) -> list[Entry]:
         entries = [entry for name in self.candidates for entry in self._enter_candidate(name, views, teacher)]

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
-from functools import lru_cache
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from wresvlm.guidance.pseudo_labels.scene_check import keeps_scene
 from wresvlm.guidance.raters import Rater
 from wresvlm.guidance.raters.ensemble import combine
 from wresvlm.guidance.views import View
+from wresvlm.inference.pipeline import pipeline
 from wresvlm.utils import distributed
 from wresvlm.utils.console import log, progress
 from wresvlm.utils.errors import UserError
@@ -32,39 +32,60 @@ class Entry(NamedTuple):
     current: Label | None = None  # set if it is the view's label now
 
 
+class Cuts(NamedTuple):
+    """Some views' pixels, and the photo of the last."""
+
+    views: Sequence[View]
+    images: list[Image]
+    photo: Image
+
+
+def _by_photo(views: Sequence[View]) -> list[Sequence[View]]:
+    return [list(group) for _, group in groupby(views, lambda view: view.path)]
+
+
+def _read(views: Sequence[View]) -> Cuts:
+    images = []
+    for group in _by_photo(views):
+        photo = read_image(group[0].path)
+        images += [view.cut(photo).copy() for view in group]
+    return Cuts(views, images, photo)
+
+
 def enter(
-    bank: Bank, views: Sequence[View], origin: str, make: Callable[[View, Image], Image | None], guarded: bool = True
+    bank: Bank,
+    views: Sequence[View],
+    origin: str,
+    make: Callable[[Cuts], Sequence[Image] | None],
+    guarded: bool = True,
+    batch_size: int | None = None,
 ) -> list[Entry]:
-    """Store `make(view, whole photo)` for each view. The ranks share the photos."""
-    read = lru_cache(maxsize=1)(read_image)
+    """Store what `make` gives for the views of one photo at a time, or of a batch. The ranks share them."""
+    jobs = [views[at : at + batch_size] for at in range(0, len(views), batch_size)] if batch_size else _by_photo(views)
 
-    def one(view: View) -> tuple[str, bool] | None:
-        photo = read(view.path)
-        image = make(view, photo)
-        return None if image is None else (bank.store(image), keeps_scene(view.cut(photo), image))
+    def store(_: object, both: tuple[list[Image], Sequence[Image] | None]) -> list[tuple[str, bool]]:
+        originals, images = both
+        return [(bank.store(image), keeps_scene(originals[at], image)) for at, image in enumerate(images or ())]
 
-    photos = [list(group) for _, group in groupby(views, lambda view: view.path)]
+    def work(mine: Sequence[Sequence[View]]) -> list[list[tuple[str, bool]]]:
+        done = []
+        outcomes = pipeline(mine, _read, lambda _, cuts: (cuts.images, make(cuts)), store, lambda _: 0)
+        for outcome in progress(outcomes, label, len(mine)):
+            if isinstance(outcome, UserError):
+                raise outcome
+            done.append(outcome)
+        return done
+
     with stage(label := f"candidates: {origin}", per="views"):
-        made = distributed.map_sharded(lambda mine: [[*map(one, each)] for each in progress(mine, label)], photos)
+        made = distributed.map_sharded(work, jobs)
     entries = [
-        Entry(view, origin, *result, guarded) for view, result in zip(views, chain(*made), strict=True) if result
+        Entry(view, origin, *result, guarded)
+        for job, results in zip(jobs, made, strict=True)
+        for view, result in zip(job, results, strict=False)
     ]
     if guarded and (lost := sum(not entry.keeps_scene for entry in entries)):
         log.info(f"{origin}: {lost} of {len(entries)} candidates lost the scene and are not admitted")
     return entries
-
-
-def cut_from_whole(restore: Callable[[View, Image], Image | None]) -> Callable[[View, Image], Image | None]:
-    """Restores a photo once, however many views it has."""
-    last: dict[object, Image | None] = {}
-
-    def make(view: View, photo: Image) -> Image | None:
-        if view.path not in last:
-            last.clear()
-            last[view.path] = restore(view, photo)
-        return None if (whole := last[view.path]) is None else view.cut(whole)
-
-    return make
 
 
 def _scores(
@@ -110,7 +131,7 @@ def select_labels(
     field = current + [entry for entry in entries if entry.keeps_scene or not entry.guarded]
     served = {entry.view.key for entry in field if entry.keeps_scene}
     if bare := [view for view in views if view.key not in served]:
-        field += enter(bank, bare, "input", lambda view, photo: view.cut(photo))
+        field += enter(bank, bare, "input", lambda cuts: cuts.images)
 
     contested = len(field) > len(views)
     voters = {
