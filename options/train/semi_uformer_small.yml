@@ -1,4 +1,4 @@
-# Semi-UFormer for a laptop and your own photos: both stages, every loss, a small network.
+# Semi-UFormer for a laptop and your own photos: both stages, on a small network.
 #   python train.py -opt options/train/semi_uformer_small.yml --force_yml data_root=PHOTOS
 base: supervised_haze_small.yml  # the synthetic pairs, the network and its optimiser
 name: semi_uformer_small
@@ -16,5 +16,6 @@ train:
   student_lr_scale: 0.1  # stage 2 only fine-tunes: its frozen uncertainty block must still fit the features
   dark_channel_window: 15  # the default 35 is half of this crop
   # A teacher this small leaves haze behind. At the paper's weight of 2, Eq. 8 teaches the student to leave it too.
-  loss_weights: {identity: 0.05}
-  transfer: {weight: 0.5, share: 1}  # not in the paper, whose stage 2 has nothing that the teacher does not know
+  # Less contrast is less variation, so the TV loss would put haze back as fast as the dark channel takes it away.
+  loss_weights: {identity: 0.05, total_variation: 0, dark_channel: 0.005}
+  transfer: {weight: 0.3, share: 1}  # not in the paper, whose stage 2 has nothing that the teacher does not know

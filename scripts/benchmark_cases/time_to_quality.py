@@ -13,7 +13,7 @@ from wresvlm.archs.base import to_device
 from wresvlm.archs.weights import build_network
 from wresvlm.core.option_file import read_options
 
-_ROUND = 500  # steps, for the paper's 40,000
+_ROUND = 400  # steps, for the paper's 40,000
 _RATES = 5e-4, 1.5e-3, 4.5e-3
 _LENGTHS = 1, 1.5, 2, 3, 4  # of the fast recipe, tried in turn until a run is good enough
 _IMAGES = 8

@@ -22,7 +22,7 @@ from wresvlm.inference.api import load_restorer
 from wresvlm.utils.console import log
 
 PAPER, FAST = (ROOT / f"options/train/wresvlm_msbdn{name}.yml" for name in ("", "_fast"))
-NETWORK = {"type": "MSBDN", "width": 8, "levels": 4, "blocks": 1, "bottleneck_blocks": 4}
+NETWORK = {"type": "MSBDN", "width": 8, "levels": 3, "blocks": 1, "bottleneck_blocks": 4}
 SIDE, PHOTO = 64, (128, 128)
 _UNLABELLED = {"haze": 40, "rain": 20, "snow": 20}
 _DETAIL_WEIGHTS = 0.1, 0.05, 0.2  # so that the experts differ

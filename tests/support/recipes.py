@@ -68,7 +68,7 @@ def write_recipes(root):
         "semi_uformer": {
             "network_g": TINY_UFORMER,
             "datasets": {"unlabeled": crops},
-            "train": {"total_iter": 8, "student_share": 0.75},
+            "train": {"total_iter": 8, "student_share": 0.75, "loss_weights": {"total_variation": 1e-5}},
         },
     }
     for method, options in own.items():

@@ -98,7 +98,8 @@ def adapt_to(
     device = distributed.start(options.num_gpu)
     is_new = distributed.on_main(lambda: not work.exists())
     with holding(work / "command"):
-        distributed.on_main(lambda: _copy_samples(work))
+        if clear is None:
+            distributed.on_main(lambda: _copy_samples(work))
         try:
             trained = train(options, auto_resume)
         except (UserError, KeyboardInterrupt):

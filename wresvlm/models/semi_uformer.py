@@ -7,9 +7,7 @@ from torch import Tensor
 
 from wresvlm.archs.discriminator import PatchDiscriminator
 from wresvlm.core.registry import LOSSES, MODELS
-from wresvlm.data.images import to_images, to_tensor
 from wresvlm.data.sampling import CropStream
-from wresvlm.guidance.pseudo_labels.candidates.levels import local_levels
 from wresvlm.losses.adversarial import discriminator_loss, generator_loss
 from wresvlm.losses.distillation import embedding_divergence
 from wresvlm.losses.priors import dark_channel, total_variation
@@ -54,7 +52,7 @@ class SemiUFormerModel(Method):
         real = batch["unlabeled"]["lq"]
         if phase.name == "teacher":
             return self._teacher_unsupervised(real, batch["clear"]["lq"] if "clear" in batch else batch["train"]["gt"])
-        return self._student_unsupervised(real, batch.get("train", {}), batch["unlabeled"].get("levelled"))
+        return self._student_unsupervised(real, batch.get("train", {}))
 
     def _teacher_supervised(self, hazy: Tensor, truth: Tensor) -> Losses:
         """Eq. 10."""
@@ -78,13 +76,13 @@ class SemiUFormerModel(Method):
         fit = self._guided(output, truth, log_theta)
         return {name: self.weights.supervised * fit} | self._adversarial(output, truth)
 
-    def _student_unsupervised(self, real: Tensor, pairs: dict[str, Tensor], levelled: Tensor | None) -> Losses:
+    def _student_unsupervised(self, real: Tensor, pairs: dict[str, Tensor]) -> Losses:
         """Eq. 14. The identity term is on the teacher's dehazed photo: on the hazy one it would oppose dehazing."""
         dehazed, log_theta = self._restore(self.teacher, real)
         dehazed = dehazed.clamp(0, 1)
         identity = self._guided(self.net_g(dehazed).float(), dehazed, log_theta)
         losses = {"l_ugu" if self.train.uncertainty else "l_ide": self.weights.identity * identity}
-        losses |= self._transfer(real, dehazed if levelled is None else levelled, pairs)
+        losses |= self._transfer(real, dehazed, pairs)
         if not self.weights.kl:
             return losses | self._priors(self.net_g(real).float())
         output, embedding = self.net_g.restore_with_embedding(real)
@@ -133,14 +131,6 @@ class SemiUFormerModel(Method):
     def first_alike(self, phase: Phase, step: int) -> int:
         trails = self._is_supervised(phase, step) != self._is_supervised(phase, 0)
         return self.train.leading_updates if trails else 0
-
-    def complete(self, batch: Batch, phase: Phase, step: int) -> Batch:
-        transfer = self.train.transfer
-        if phase.name == "teacher" or "unlabeled" not in batch or not (transfer and transfer.levels):
-            return batch
-        real = batch["unlabeled"]["lq"]
-        levelled = to_tensor([local_levels(image) for image in to_images(self.teacher(real))], real.device)
-        return batch | {"unlabeled": {"lq": real, "levelled": levelled}}
 
     def batch_numbers(self, phase: Phase, step: int) -> dict[str, int]:
         """Each stream goes on where it left off, so no batch is passed over."""

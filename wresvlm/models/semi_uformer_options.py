@@ -21,11 +21,6 @@ class LossWeights(Section):
     kl: NonNegativeFloat = 1e-6
 
 
-class StudentTransfer(TransferOptions):
-    # The teacher's results first go through LocalLevels, or the student is shown no haze that the teacher misses.
-    levels: bool = True
-
-
 class SemiUFormerTrain(TrainSection):
     stages: Literal["both", "teacher", "student"] = "both"
     student_share: Annotated[float, Field(gt=0, le=1000)] = 0.6  # stage 2's steps, as a share of total_iter
@@ -35,7 +30,7 @@ class SemiUFormerTrain(TrainSection):
     uncertainty_floor: NonNegativeFloat = 1  # added to the weights of Eq. 7 and 8, which as printed have 0
     dark_channel_window: Annotated[int, Field(gt=0, le=1023)] = 35
     loss_weights: LossWeights = LossWeights()
-    transfer: StudentTransfer | None = None  # in stage 2
+    transfer: TransferOptions | None = None  # in stage 2
     optim_d: OptimizerBlock = Field(default={"type": "Adam", "lr": 1e-4, "betas": (0.5, 0.999)}, validate_default=True)
 
     @field_validator("dark_channel_window")

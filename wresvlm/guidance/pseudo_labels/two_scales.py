@@ -46,7 +46,7 @@ class TwoScaleOptions(Section):
     teacher: TeacherCandidates = TeacherCandidates()
     particle_rater: RaterBlock = Field(default={"type": "StatisticalRater", "tone": 0}, validate_default=True)
     particles_from: NonNegativeFloat = 1  # the grey levels that a view's label must take away, on average
-    # A scene keeps its tones if its black level is lower, once averaged with the median of all the scenes.
+    # A scene keeps its tones if its black level is lower, both alone and averaged with the median of all the scenes.
     hazy_from: Fraction = 0.16
     haze_candidates: dict[str, CandidateBlock] = Field(default_factory=dict)  # besides the teacher's output
     haze_rater: RaterBlock = Field(default={"type": "StatisticalRater", "detail": 0}, validate_default=True)
@@ -105,6 +105,7 @@ class TwoScaleLabels:
         self.bank = Bank(run_folder / BANK, [view.key for view in self.views])
         self._scenes: list[tuple[str, str]] = []  # the digests of each photo's scene and of its label
         self._outdone = False  # whether other candidates beat the starting weights on haze; if not, labels only harm
+        self._lessons: Lessons | None = None  # until the labels change
         self._pixels: dict[View, Image] = {}
         self._photos: dict[View, Image] = {}  # reduced, each under its first view
 
@@ -124,6 +125,7 @@ class TwoScaleLabels:
 
     def renew(self, iteration: int) -> None:
         """A view's label is replaced only by one that scores higher. The scenes' labels are chosen anew."""
+        self._lessons = None
         with self.raters[0].loaded() as rater:
             teacher, read = self._without_particles.batch, self._pixels.__getitem__
             # No guard: where streaks are all that a view shows, removing them looks like losing the scene.
@@ -135,7 +137,7 @@ class TwoScaleLabels:
         self.bank.mark(iteration, "views")
 
         with stage("labelling scenes", per="scenes"), self.raters[1].loaded() as rater:
-            offered = self.scene_candidates()
+            offered = self._scene_candidates()
             origins = distributed.map_sharded(lambda mine: [best_of(each, rater) for each in mine], offered)
         if not self._scenes:
             self._outdone = sum(origin in self._candidates for origin in origins) >= _FEWEST_SCENES * len(origins)
@@ -151,7 +153,7 @@ class TwoScaleLabels:
         photo = self._without_particles(photo) if self._separate else photo
         return cv2.resize(photo, (_SCENE, _SCENE), interpolation=cv2.INTER_NEAREST_EXACT)
 
-    def scene_candidates(self) -> list[dict[str, Image]]:
+    def _scene_candidates(self) -> list[dict[str, Image]]:
         """For each photo, by origin. `input` is the scene itself, and the only one if there is no haze."""
         scenes = distributed.map_sharded(lambda mine: [*map(self._scene, mine)], list(self._photos.values()))
         # One photo's black level says as much about its scene as about its weather, which the photos share.
@@ -175,6 +177,10 @@ class TwoScaleLabels:
             )
 
     def lessons(self) -> Lessons:
+        self._lessons = self._lessons or self._read_lessons()
+        return self._lessons
+
+    def _read_lessons(self) -> Lessons:
         """A label that equals its input shows only that the teacher sees no weather, and would teach it not to look."""
         views = [(self._pixels[view], self.bank.read(self.bank.labels[view.key].digest)) for view in self.views]
         weathered = [pair for pair in views if removed_light(*pair) >= self.options.particles_from]
