@@ -55,7 +55,7 @@ def reduced(recipe: Path, root: Path, steps: int, *overrides: str) -> Any:
         for kind, count in _UNLABELLED.items()
     }
     pairs["train"] |= {"gt_size": SIDE, "batch_size_per_gpu": given["datasets"]["train"]["batch_size_per_gpu"]}
-    experts = (name for name, block in guidance["experts"].items() if block)
+    experts = (name for name, block in guidance["experts"].items() if isinstance(block, dict))
     changes = {
         "datasets": {key: None for key in given["datasets"] if key not in pairs} | pairs | real,
         "network_g": NETWORK,

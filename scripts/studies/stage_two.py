@@ -4,7 +4,11 @@ from studies.runs import Study
 from studies.tables import Judge, scores_table
 
 _RECIPE = "train/semi_uformer_small"
-_PAPERS = "train:transfer=~", "train:loss_weights={identity: 2, dark_channel: 0.01, total_variation: 1e-5}", "datasets:unlabeled:zoom_out=0"
+_PAPERS = (
+    "train:transfer=~",
+    "train:loss_weights={identity: 2, dark_channel: 0.01, total_variation: 1e-5}",
+    "datasets:unlabeled:zoom_out=0",
+)
 _STUDENTS = {
     "student, with the paper's losses": _PAPERS,
     "+ whole scenes, a light Eq. 8, and no TV loss": ("train:transfer=~",),

@@ -3,11 +3,10 @@
 Nothing here waits for the device. Even whether to skip a step is decided there.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 
 from wresvlm.archs.running import run_checked
@@ -30,23 +29,6 @@ class _Backward(NamedTuple):
     buffers_before: list[Tensor]
 
 
-def _average_over_ranks(tensors: list[Tensor]) -> None:
-    """In one message. Unlike DistributedDataParallel, this allows frozen parts, alternating branches and several
-    forward passes, and always adds in the same order, which an exact resume needs."""
-    if distributed.world_size() > 1:
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(flat)
-        parts = flat.div_(distributed.world_size()).split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)])
-
-
-def _copy_from_main(tensors: Iterable[Tensor]) -> None:
-    if distributed.world_size() > 1:
-        for tensor in tensors:
-            dist.broadcast(shared := tensor.detach().contiguous(), 0)
-            tensor.detach().copy_(shared)
-
-
 def _saved_buffers(network: nn.Module) -> list[Tensor]:
     """Running statistics and the like."""
     saved = network.state_dict().keys()
@@ -67,7 +49,7 @@ class Updater:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.parameters = {key: list(network.parameters()) for key, network in method.networks.items()}
         self.buffers = [buffer for network in method.networks.values() for buffer in _saved_buffers(network)]
-        _copy_from_main([*(each for group in self.parameters.values() for each in group), *self.buffers])
+        distributed.copy_from_main([*(each for group in self.parameters.values() for each in group), *self.buffers])
         self.ema_buffers = [] if self.ema is None else _saved_buffers(self.ema)
         if self.ema is not None:
             self.ema.load_state_dict(method.net_g.state_dict())
@@ -135,12 +117,12 @@ class Updater:
             found = self._run(alike, "backward", lambda parts: self._backward(parts, phase, shown), parts)
 
         shared = torch.stack([*found.scalars.values(), torch.full((), float(wish_to_stop), device=self.device)])
-        _average_over_ranks([shared, *(each for group in found.gradients.values() for each in group.values())])
+        distributed.average([shared, *(each for group in found.gradients.values() for each in group.values())])
 
         self._set_rates(phase, step, iteration)
         replayable = alike if all(map(_skips_on_device, self.optimizers.values())) else None
         figures, taken = self._run(replayable, "update", lambda shared: self._update(found, shared), shared)
-        _copy_from_main(self.buffers)
+        distributed.copy_from_main(self.buffers)
         for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
             average.copy_(buffer)
         outcome = PendingOutcome(iteration, list(found.scalars), figures)

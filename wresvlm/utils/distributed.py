@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -125,3 +125,19 @@ def map_sharded(work: Callable[[Sequence[Any]], list[T]], items: Sequence[Any]) 
     """`work(items)`, one result per item, with each rank doing its share."""
     parts = on_all(lambda: work(shard(items)))
     return [parts[position % world_size()][position // world_size()] for position in range(len(items))]
+
+
+def average(tensors: list[torch.Tensor]) -> None:
+    """In place, and in one message, which is always added in the same order, as an exact resume needs."""
+    if world_size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(flat)
+        parts = flat.div_(world_size()).split([tensor.numel() for tensor in tensors])
+        torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)])
+
+
+def copy_from_main(tensors: Iterable[torch.Tensor]) -> None:
+    if world_size() > 1:
+        for tensor in tensors:
+            dist.broadcast(shared := tensor.detach().contiguous(), 0)
+            tensor.detach().copy_(shared)
