@@ -1,20 +1,26 @@
-# The paper's recipe with our savings. They were chosen on a reduced MSBDN (docs/speed.md), and have trained none of this size.
+# The paper's recipe with our savings. They were chosen on a reduced MSBDN (docs/speed.md), and never trained this one to the end.
 base: wresvlm_msbdn.yml
 name: wresvlm_msbdn_fast
 
 train:
-  total_iter: 26000
+  total_iter: 36000
   rounds: 1
-  supervised_share: 0.5
-  optim_g: {type: Muon, lr: 5e-3}
+  supervised_share: 0.2
+  optim_g: {type: Muon, lr: 3e-4}
   warmup_iter: 1000
   scheduler: {type: LinearDecayLR, hold: 0.3}
+  pixel_opt: {type: RMSELoss}
+  weights: {ps: 3}                   # the pseudo-labels are what the student gains from
   encoders_every: 8
   transfer: {weight: 1}              # the real weather on clear photos
 
 guidance:
   views_per_photo: 2
   experts: {llava_next: ~, internvl: ~}
+  candidates:
+    dark_channel: {weather: ~}       # rain and snow come with a veil too
+    clahe: ~
+    levels: {type: LocalLevels, weather: haze}
   guard: true                        # an output of the teacher that has lost the scene is not rated
-  rate_every: 5000                   # the teacher and the rater leave the step, and run in batches that the ranks share
+  rate_every: 6000                   # the teacher and the rater leave the step, and run in batches that the ranks share
   renewal: {share: 0.1}

@@ -38,12 +38,13 @@ def released_tree() -> Path:
 def first_version(name: str) -> torch.nn.Module:
     """A network from the commit that added DehazeFormer, before any tuning."""
 
+    def runnable(code: bytes) -> bytes:
+        moved = code.replace(b"wresvlm.archs", b"first_archs").replace(b"core.errors", b"utils.errors")
+        return moved.replace(b"@NETWORKS.register\n", b"")
+
     def sources() -> dict[str, bytes]:
         commit = _git("log", "--diff-filter=A", "--format=%H", "--", "wresvlm/archs/dehazeformer.py").split()[-1]
-        return {
-            Path(path).name: code.replace(b"wresvlm.archs", b"first_archs").replace(b"core.errors", b"utils.errors")
-            for path, code in _files(commit.decode(), "wresvlm/archs").items()
-        }
+        return {Path(path).name: runnable(code) for path, code in _files(commit.decode(), "wresvlm/archs").items()}
 
     sys.path.append(str(_kept("first_archs", sources).parent))
     network: torch.nn.Module = getattr(import_module(f"first_archs.{name.lower()}"), name)()

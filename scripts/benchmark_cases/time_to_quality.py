@@ -15,6 +15,7 @@ from wresvlm.core.option_file import read_options
 
 _ROUND = 400  # steps, for the paper's 40,000
 _RATES = 5e-4, 1.5e-3, 4.5e-3
+_FAST_RATE = 2.5e-3  # like the paper's recipe, it needs a far higher rate on so small a network
 _LENGTHS = 1, 1.5, 2, 3, 4  # of the fast recipe, tried in turn until a run is good enough
 _IMAGES = 8
 
@@ -45,7 +46,9 @@ def time_to_quality(bench: Bench) -> Measurements:
     rate = max(baselines, key=lambda each: baselines[each][0])
     target, baseline = baselines[rate]
     for length in _LENGTHS:
-        score, ours = run(FAST, f"fast, {length} times its length", round(length * share * _ROUND))
+        score, ours = run(
+            FAST, f"fast, {length} times its length", round(length * share * _ROUND), f"train:optim_g:lr={_FAST_RATE}"
+        )
         if score >= target:
             break
 

@@ -69,6 +69,18 @@ def test_muon_moves_a_convolution_against_its_gradient_and_a_bias_as_adam_does()
     torch.testing.assert_close(layer.bias, bias)
 
 
+def test_muon_treats_weights_of_one_shape_as_it_would_each_alone():
+    together = [torch.nn.Parameter(torch.randn(16, 4, 3, 3)) for _ in range(3)]
+    apart = [torch.nn.Parameter(each.detach().clone()) for each in together]
+    optimizers = [Muon(group, lr=0.1, weight_decay=0.1) for group in (together, *([each] for each in apart))]
+    for _ in range(2):
+        for scale, pair in enumerate(zip(together, apart, strict=True)):
+            pair[0].grad = pair[1].grad = 10.0**scale * torch.randn(16, 4, 3, 3)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(together, apart, atol=2e-3, rtol=0)
+
+
 def test_muon_resumes_exactly():
     layers = [torch.nn.Conv2d(3, 16, 3) for _ in range(2)]
     optimizers = [Muon(layer.parameters(), lr=0.01, weight_decay=0.1) for layer in layers]

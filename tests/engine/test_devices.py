@@ -70,6 +70,17 @@ def test_adapt(recipes, tmp_path, device):
     assert f"training on {device}" in output and "l_particles_transfer" in output and "l_haze_transfer" in output
 
 
+def test_a_rounds_step_reads_nothing_from_the_device_but_its_losses(recipes, tmp_path):
+    own = "train={rounds: 1, supervised_share: 0}", "guidance={rate_every: 99, experts: {vlm: ~}}", "datasets:val=~"
+    _, *arguments = training(recipes, tmp_path, "wresvlm", *own, "logger:save_checkpoint_freq=99")
+    command = [sys.executable, ROOT / "scripts/count_launches.py", tmp_path / "counts.json", *arguments]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    first, *later = json.loads((tmp_path / "counts.json").read_text())
+    assert first["reads"] and first["blocking_writes"]  # those of the preparation, so the counting works
+    for step in later:
+        assert (step.get("reads", 0), step["deferred_reads"], step.get("blocking_writes", 0)) == (0, 1, 0)
+
+
 def test_the_simulated_device_keeps_a_gpus_rules():
     checks = """
 import pytest, torch, simulated_device

@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import shutil
 
 import pytest
@@ -228,3 +229,13 @@ def test_an_option_file_in_the_runs_folder_is_kept(recipes, tmp_path):
     for _ in range(2):
         run("train", "-opt", mine, "--auto_resume", "--force_yml", f"path:experiments_root={tmp_path}")
     assert [path.read_text() for path in mine.parent.glob("options_*")] == [text]
+
+
+@pytest.mark.parametrize("optimiser", ["Muon, weight_decay: 0.1", "AdamW", "SGD, momentum: 0.9"])
+def test_a_skipped_step_changes_nothing_though_it_is_read_a_step_late(train, tmp_path, monkeypatch, optimiser):
+    own = FAULTY, *NO_EXTRAS, f"train:optim_g={{type: {optimiser}, lr: 0.01}}", "network_g:width=16"
+    monkeypatch.setenv("NAN_AT", "3 4 5")
+    result = train("supervised", *own, "logger={save_checkpoint_freq: 3, print_freq: 99}")
+    assert re.findall(r"skipped step (\d+)", result.output) == ["4", "5", "6"]
+    third, sixth, ninth = (exactly(state["updater"]) for state in states(tmp_path / "supervised")[:3])
+    assert third == sixth != ninth

@@ -9,8 +9,8 @@ import torch
 
 from tests.support.helpers import hazy, run, scene
 from tests.support.recipes import CONTRAST, as_teacher, bank_of, outcome, records, states
-from wresvlm.data.images import read_image, write_image
-from wresvlm.engine.loader import batches
+from wresvlm.data.images import read_image, to_images, write_image
+from wresvlm.engine.loader import batches, first_batch
 from wresvlm.engine.option_file import read_train_options
 from wresvlm.engine.setup import set_up
 from wresvlm.guidance.pseudo_labels.candidates.classical import clahe
@@ -218,3 +218,20 @@ def test_prompts_and_rate_commands(train, recipes, tmp_path):
     assert "empty.png" in run(*rate, CONTRAST, "data_root=/not/needed", fails=True).code
     assert (tmp_path / "scores.csv").read_text() == f"image,score\n'=1+1.png,{scene(0).std()}\n"
     assert "1 images could not be rated" in run(*rate, f"path:cache_root={recipes / 'cache'}", fails=True).code
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_step_gets_the_current_label_though_another_was_read_ahead(recipes, tmp_path, deleted):
+    method = set_up(read_train_options(recipes / "wresvlm.yml", [CONTRAST, f"path:experiments_root={tmp_path}"])).method
+    phase, bank, stream = method.phases[1], method.guidance.labeller.bank, method.streams["real"]
+    method.begin(phase)
+    with method.during(phase):
+        requests = [stream.request(position) for position in range(2)]
+        renewed, kept = (method.views[number].key for number, _ in requests)
+        old, new = bank.labels[renewed], np.full((32, 32, 3), 7, np.uint8)
+        bank.assign(renewed, old._replace(digest=bank.store(new)))
+        if deleted:
+            bank.path(old.digest).unlink()
+        stream.request = requests.__getitem__
+        batch = method.complete(first_batch(method), phase, 1)
+    assert np.array_equal(to_images(batch["real"]["label"]), [new, bank.read(bank.labels[kept].digest)])
