@@ -1,4 +1,4 @@
-"""The operations in a step at the paper's scale, counted on the meta device: LLaVA-1.5-7B and 8 + 8 images.
+"""The operations in a step at the paper's scale, counted on the meta device: LLaVA-1.5-7B and two GPUs' batches.
 
 Every expert's rating is charged as LLaVA-1.5's. The panel's ratings and the renewals are shared over the rounds' steps.
 """
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark_cases.paper_scale import BATCH, at_paper_scale
+from benchmark_cases.paper_scale import at_paper_scale
 from benchmark_cases.timing import Bench, Measurements
 from benchmark_cases.whole_runs import FAST, PAPER
 from wresvlm.archs.weights import build_network
@@ -61,21 +61,21 @@ def tera_operations() -> dict[str, float]:
 def paper_scale_operations(bench: Bench) -> Measurements:
     part, paper, fast = tera_operations(), at_paper_scale(PAPER), at_paper_scale(FAST)
     plain_rating, features = part["rater_body"] + part["full_logits"], part["features"] + 2 * part["fixed_features"]
-    plain_image = 2 * (part["student"] + plain_rating + part["clip_image"]) + part["teacher"] + features
-    plain = BATCH * plain_image + (4 + 2 * BATCH) * part["clip_text"]
+    plain_view = part["student"] + 2 * (plain_rating + part["clip_image"]) + part["teacher"] + features
+    plain = paper.pairs * part["student"] + paper.views * plain_view + (4 + 2 * paper.views) * part["clip_text"]
     plain += (paper.panel_ratings * plain_rating + paper.panel_teacher_passes * part["teacher"]) / paper.round_steps
 
     train, renewal = fast.options.train, fast.options.guidance.renewal
-    students = 2 + (train.transfer.share if train.transfer else 0)
-    ours = part["update"] + BATCH * (
-        students * part["student"] + (part["clip_image"] + features) / train.encoders_every
+    images = fast.views + fast.pairs * (1 + (train.transfer.share if train.transfer else 0))
+    ours = (
+        part["update"] + images * part["student"] + fast.views * (part["clip_image"] + features) / train.encoders_every
     )
     further = renewal.twice + renewal.sharpened
     ratings = fast.panel_ratings + fast.renewed_views * (len(renewal.strengths) + further)
     teacher_passes = fast.panel_teacher_passes + fast.renewed_views * (1 + further)
     ours += (ratings * part["rater_body"] + teacher_passes * part["teacher"]) / fast.round_steps
 
-    whole_plain = plain * paper.round_steps + BATCH * part["student"] * paper.warm_up_steps
-    whole_ours = ours * fast.round_steps + (BATCH * part["student"] + part["update"]) * fast.warm_up_steps
+    whole_plain = plain * paper.round_steps + paper.pairs * part["student"] * paper.warm_up_steps
+    whole_ours = ours * fast.round_steps + (fast.pairs * part["student"] + part["update"]) * fast.warm_up_steps
     figures = {"speedup": plain / ours, "baseline_tera_operations": plain, "ours_tera_operations": ours}
     return figures | {"whole_run_speedup": whole_plain / whole_ours, "ours_ratings": ratings, "parts": part}

@@ -1,4 +1,4 @@
-"""A whole WResVLM step: full MSBDN, all five losses, 2 + 2 images of 256 pixels, SmolVLM-500M on one tile."""
+"""A whole WResVLM step: full MSBDN, half of a GPU's batch at 256 pixels, SmolVLM-500M on one tile."""
 
 import json
 import math
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, l1_loss
 
-from benchmark_cases.paper_scale import BATCH, at_paper_scale
+from benchmark_cases.paper_scale import at_paper_scale
 from benchmark_cases.recipe import Round, guided_options
 from benchmark_cases.timing import Bench, Measurements, device, in_turn
 from benchmark_cases.whole_runs import FAST
@@ -36,11 +36,12 @@ def _fast_settings() -> tuple[int, tuple[str, ...]]:
     """A turn has whole cycles of the encoders, and one renewal of no less than its share at the paper's scale."""
     fast, given = at_paper_scale(FAST), read_options(FAST)
     steps = fast.options.train.encoders_every * (1 if device().type == "cpu" else 4)
-    views = math.ceil(steps * _IMAGES * fast.renewed_views / (fast.round_steps * BATCH))
+    views = math.ceil(steps * _IMAGES * fast.renewed_views / (fast.round_steps * fast.views))
     train = {key: given["train"].get(key) for key in ("optim_g", "pixel_opt", "weights", "encoders_every", "transfer")}
     renewal = fast.options.guidance.renewal.model_dump() | {"share": (views - 0.5) / (3 * _PHOTOS)}
     guidance = {"rate_every": max(2, steps), "renewal": renewal, "guard": False}  # so that every output is rated
-    return steps, (f"train={json.dumps(train)}", f"guidance={json.dumps(guidance)}")
+    pairs = f"datasets:train:batch_size_per_gpu={_IMAGES * fast.pairs // fast.views}"
+    return steps, (pairs, f"train={json.dumps(train)}", f"guidance={json.dumps(guidance)}")
 
 
 def _ours(bench: Bench, precision: Precision) -> Iterator[dict[str, float]]:
