@@ -1,6 +1,6 @@
 """The operations that a round's step dispatches to the simulated device, against release 0.2.0.
 
-MSBDN, CLIP and Depth Anything have their full depth, and each recipe its own batch. The rater is left out of both sides.
+MSBDN, CLIP and Depth Anything have their full depth. The rater is left out of both sides.
 """
 
 import json
