@@ -53,15 +53,9 @@ def test_each_kind_of_step_is_one_graph(recipes, tmp_path, name, kinds):
     assert len(graphs) == kinds
 
 
-def test_the_promise_is_not_inherited_with_other_losses():
-    class Ramp:
-        def losses(self, batch, phase, step):
-            return {"l_ramp": step}
+def test_the_promise_is_not_inherited():
+    class Ramp(SupervisedModel):
+        def end_step(self, iteration, taken):
+            self.pixel_loss.loss_weight *= 1.01
 
-    class Mixed(Ramp, SupervisedModel):
-        pass
-
-    class Renamed(SupervisedModel):
-        pass
-
-    assert Mixed.first_alike(None, None, 5) is None and Renamed.first_alike(None, None, 5) == 0
+    assert Ramp.first_alike(None, None, 5) is None and SupervisedModel.first_alike(None, None, 5) == 0

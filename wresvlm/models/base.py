@@ -66,9 +66,8 @@ class Method(ABC):
     memory_advice: ClassVar[str] = "Lower batch_size_per_gpu and raise train:accumulation to match"
 
     def __init_subclass__(cls) -> None:
-        """What `first_alike` says of one `losses` is not inherited by another."""
-        nearest = next(vars(each) for each in cls.__mro__ if vars(each).keys() & {"losses", "first_alike"})
-        if "first_alike" not in nearest:
+        """The promise of `first_alike` is not inherited, since any override might break it."""
+        if "first_alike" not in vars(cls):
             cls.first_alike = Method.first_alike  # type: ignore[method-assign]
 
     def __init__(self, options: TrainOptions, run: Run) -> None:

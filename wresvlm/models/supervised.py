@@ -26,3 +26,5 @@ class SupervisedModel(Method):
 @MODELS.register
 class SRModel(SupervisedModel):
     """BasicSR's name for it."""
+
+    first_alike = SupervisedModel.first_alike
