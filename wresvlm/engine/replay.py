@@ -29,14 +29,13 @@ class Replayer:
         self._recordings: dict[Hashable, _Recording] = {}
 
     def __call__(self, kind: Hashable, work: Callable[[Any], T], inputs: Any) -> T:
-        """Work of one `kind` launches the same kernels for inputs of the same shapes. Its result lasts for one step."""
-        key = kind, tuple(each.shape for each in _on_device(inputs))
-        if key not in self._seen:
-            self._seen.add(key)
+        """Work of one `kind` launches the same kernels, on inputs of the same shapes. Its result lasts for one step."""
+        if kind not in self._seen:
+            self._seen.add(kind)
             return self._warm_up(work, inputs)
-        if key not in self._recordings:
-            self._recordings[key] = self._record(work, inputs)
-        graph, fixed_inputs, result = self._recordings[key]
+        if kind not in self._recordings:
+            self._recordings[kind] = self._record(work, inputs)
+        graph, fixed_inputs, result = self._recordings[kind]
         for fixed, given in zip(fixed_inputs, _on_device(inputs), strict=True):
             fixed.copy_(given)
         graph.replay()

@@ -35,11 +35,6 @@ def _saved_buffers(network: nn.Module) -> list[Tensor]:
     return [buffer for name, buffer in network.named_buffers() if name in saved]
 
 
-def _skips_on_device(optimizer: torch.optim.Optimizer) -> bool:
-    """Such an optimiser also takes its rate as a tensor."""
-    return getattr(optimizer, "_step_supports_amp_scaling", False)
-
-
 class Updater:
     def __init__(self, method: Method, options: TrainOptions) -> None:
         self.method, self.options = method, options.train
@@ -120,7 +115,7 @@ class Updater:
         distributed.average([shared, *(each for group in found.gradients.values() for each in group.values())])
 
         self._set_rates(phase, step, iteration)
-        replayable = alike if all(map(_skips_on_device, self.optimizers.values())) else None
+        replayable = alike if all(map(self._skips_on_device, self.optimizers.values())) else None
         figures, taken = self._run(replayable, "update", lambda shared: self._update(found, shared), shared)
         distributed.copy_from_main(self.buffers)
         for average, buffer in zip(self.ema_buffers, self.buffers, strict=False):
@@ -155,7 +150,7 @@ class Updater:
         for key, optimizer in self.optimizers.items():
             rate = self.rate(key, phase, step)
             for group in optimizer.param_groups:
-                group["lr"] = self._rates[key].fill_(rate) if _skips_on_device(optimizer) else rate
+                group["lr"] = self._rates[key].fill_(rate) if self._skips_on_device(optimizer) else rate
         # At the full decay from the start, the random first weights would linger for thousands of steps.
         decay = min(self.options.ema_decay, iteration / (iteration + 9) if self.from_scratch else 1)
         self._ema_weight.fill_(1 - decay)
@@ -186,8 +181,12 @@ class Updater:
             torch._foreach_add_(self.averages, changes)  # type: ignore[arg-type]
         return torch.cat([shared, norm[None]]), taken
 
+    def _skips_on_device(self, optimizer: torch.optim.Optimizer) -> bool:
+        """Such an optimiser also takes its rate as a tensor. Apple's kernels are not known to obey."""
+        return getattr(optimizer, "_step_supports_amp_scaling", False) and self.device.type != "mps"
+
     def _step_if(self, taken: Tensor, optimizer: torch.optim.Optimizer) -> None:
-        if _skips_on_device(optimizer):
+        if self._skips_on_device(optimizer):
             optimizer.found_inf = (~taken).float()  # type: ignore[attr-defined]
             for group in optimizer.param_groups:  # torch objects to either value at the wrong time
                 group["capturable"] = taken.is_cuda and torch.cuda.is_current_stream_capturing()
