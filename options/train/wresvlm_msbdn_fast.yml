@@ -1,4 +1,4 @@
-# The paper's recipe with our savings. They were chosen on a reduced MSBDN (docs/speed.md), and never trained this one to the end.
+# The paper's recipe with our savings. They were chosen on small networks (docs/speed.md), and never ran at this size.
 base: wresvlm_msbdn.yml
 name: wresvlm_msbdn_fast
 
@@ -15,7 +15,7 @@ train:
   scheduler: {type: LinearDecayLR, hold: 0.3}
   pixel_opt: {type: RMSELoss}
   weights: {ps: 3}                   # the pseudo-labels are what the student gains from
-  encoders_every: 8
+  encoders_every: 8                  # Eq. 3 to 5 have shown no gain in our small runs; 1 is the paper's
   transfer: {weight: 1, share: 1}    # the real weather on clear photos
 
 guidance:

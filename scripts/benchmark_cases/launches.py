@@ -68,4 +68,5 @@ def step_launches(bench: Bench) -> Measurements:
         for kind in ("operations", "reads", "deferred_reads", "blocking_writes")
     }
     figures["ours_operations"] += batches_per_step * (renewing["operations"] - min(each["operations"] for each in ours))
+    figures["ours_operations_with_encoders"] = max(step["operations"] for step in ours)
     return {"speedup": figures["baseline_operations"] / figures["ours_operations"]} | figures

@@ -14,10 +14,10 @@ from wresvlm.archs.weights import build_network
 from wresvlm.utils.device import Precision
 
 
-def _steps(name: str, side: int, steps: int, plain: bool, precision: Precision) -> Iterator[None]:
+def _steps(name: str, side: int, steps: int, plain: bool, replayed: bool, precision: Precision) -> Iterator[None]:
     torch.manual_seed(0)
     network = to_device(first_version(name) if plain else build_network({"type": name}), device())
-    passes = training_passes(network, 2, side, precision, replayed=not plain)
+    passes = training_passes(network, 2, side, precision, replayed)
     while True:
         deque(islice(passes, steps))
         yield
@@ -26,7 +26,9 @@ def _steps(name: str, side: int, steps: int, plain: bool, precision: Precision) 
 def _compare(name: str, bench: Bench) -> Measurements:
     steps = 2 if device().type == "cpu" else 10
     side = partial(_steps, name, bench.side, steps)
-    return in_turn(partial(side, True), partial(side, False), bench, (steps, steps))
+    others = {"ours_replayed": partial(side, False, True)} if device().type == "cuda" else {}
+    figures = in_turn(partial(side, True, False), partial(side, False, False), bench, (steps, steps), others)
+    return figures | ({"cuda_graph_gain": figures["ours_seconds"] / figures["ours_replayed_seconds"]} if others else {})
 
 
 def msbdn_step(bench: Bench) -> Measurements:

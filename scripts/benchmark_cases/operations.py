@@ -78,4 +78,6 @@ def paper_scale_operations(bench: Bench) -> Measurements:
     whole_plain = plain * paper.round_steps + paper.pairs * part["student"] * paper.warm_up_steps
     whole_ours = ours * fast.round_steps + (fast.pairs * part["student"] + part["update"]) * fast.warm_up_steps
     figures = {"speedup": plain / ours, "baseline_tera_operations": plain, "ours_tera_operations": ours}
+    skipped = fast.views * (part["clip_image"] + features) * (1 - 1 / train.encoders_every)
+    figures["speedup_with_encoders_in_every_step"] = plain / (ours + skipped)
     return figures | {"whole_run_speedup": whole_plain / whole_ours, "ours_ratings": ratings, "parts": part}

@@ -79,12 +79,15 @@ def process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def in_turn(baseline: Side, ours: Side, bench: Bench, units: tuple[int, int] = (1, 1)) -> Measurements:
-    """`units` is how many steps one turn of each side takes.
+def in_turn(
+    baseline: Side, ours: Side, bench: Bench, units: tuple[int, int] = (1, 1), variants: dict[str, Side] | None = None
+) -> Measurements:
+    """`units` is how many steps one turn of each side takes. `variants` of our side are timed too.
 
     Where the hardware has bfloat16, our side also runs in the other precision, which tells what bfloat16 adds.
     """
     sides = {"baseline": (baseline, bench.precision, units[0]), "ours": (ours, bench.precision, units[1])}
+    sides |= {name: (side, bench.precision, units[1]) for name, side in (variants or {}).items()}
     if compute_dtype(device()) == torch.bfloat16:
         sides["ours_other_precision"] = ours, "fp32" if bench.precision == "bf16" else "bf16", units[1]
     with ExitStack() as stack:

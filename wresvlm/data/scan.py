@@ -1,7 +1,7 @@
 """Checking every file once before training, so that a damaged one is named then and not hours later."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,7 +74,12 @@ def read_each(
     attempt, readers = partial(_attempt, read), partial(_readers, len(paths))
 
     def successes(pool: Executor, chunk: Sequence[Path]) -> list[Any]:
-        results = pool.map(attempt, chunk, chunksize=_FILES_AT_ONCE)
+        try:
+            results = list(pool.map(attempt, chunk, chunksize=_FILES_AT_ONCE))
+        except BrokenExecutor as error:
+            raise UserError(
+                f"a process was killed while {stage}, perhaps for lack of memory; a new start continues"
+            ) from error
         return [None if isinstance(result, UserError) else result for result in results]
 
     with stages.stage(stage, per="files"):

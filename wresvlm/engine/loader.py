@@ -1,6 +1,7 @@
 """A phase's batches, read ahead of the training by worker processes."""
 
 import os
+import signal
 from collections.abc import Generator
 from typing import Any
 
@@ -65,6 +66,11 @@ def first_batch(method: Method) -> Batch:
     return _on_device(_Reader(method.streams)[requests], method.run.device)
 
 
+def _start_loader(_: int) -> None:
+    start_worker()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to all, and the trainer must first finish its step
+
+
 def batches(
     method: Method, phase: Phase, first_step: int, steps_before: int, accumulation: int
 ) -> Generator[Batch, None, None]:
@@ -88,7 +94,7 @@ def batches(
         batch_size=None,
         sampler=requests,
         num_workers=min(wanted, os.cpu_count() or 1),
-        worker_init_fn=start_worker,
+        worker_init_fn=_start_loader,
         collate_fn=_unchanged,  # type: ignore[arg-type]
     )
     source: Any = iter(loader)

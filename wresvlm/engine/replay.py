@@ -16,10 +16,6 @@ class _Recording(NamedTuple):
     result: Any
 
 
-def _on_device(inputs: Any) -> list[Tensor]:
-    return [each for each in tree_leaves(inputs) if each.is_cuda]
-
-
 class Replayer:
     """Runs work as usual the first time, records it the second, and from then on replays it on new inputs."""
 
@@ -36,7 +32,7 @@ class Replayer:
         if kind not in self._recordings:
             self._recordings[kind] = self._record(work, inputs)
         graph, fixed_inputs, result = self._recordings[kind]
-        for fixed, given in zip(fixed_inputs, _on_device(inputs), strict=True):
+        for fixed, given in zip(fixed_inputs, tree_leaves(inputs), strict=True):
             fixed.copy_(given)
         graph.replay()
         return result
@@ -56,4 +52,4 @@ class Replayer:
         # NCCL's watchdog thread goes on calling CUDA meanwhile.
         with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
             result = work(fixed)
-        return _Recording(graph, _on_device(fixed), result)
+        return _Recording(graph, tree_leaves(fixed), result)

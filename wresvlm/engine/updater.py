@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
 from wresvlm.archs.running import run_checked
 from wresvlm.core.registry import LOSSES
@@ -18,7 +19,7 @@ from wresvlm.models.options import TrainOptions
 from wresvlm.optim.optimizers import OPTIMIZERS
 from wresvlm.optim.schedules import check_schedule, learning_rate
 from wresvlm.utils import distributed
-from wresvlm.utils.device import autocast, compute_dtype, convolutions, release_memory
+from wresvlm.utils.device import autocast, compute_dtype, convolutions, release_memory, send
 
 T = TypeVar("T")
 
@@ -109,6 +110,8 @@ class Updater:
             with torch.no_grad(), autocast(self.device, self.dtype):
                 parts = [self.method.complete(batch, phase, step) for batch in parts]
             shown = step if alike is None else alike
+            if alike is not None:  # a recording would take what is in main memory for a constant
+                parts = tree_map(lambda each: send(torch.as_tensor(each), self.device), parts)
             found = self._run(alike, "backward", lambda parts: self._backward(parts, phase, shown), parts)
 
         shared = torch.stack([*found.scalars.values(), torch.full((), float(wish_to_stop), device=self.device)])

@@ -63,11 +63,17 @@ class Method(ABC):
     edited_files: ClassVar[tuple[str, ...]] = ()
     # Files or folders there that its state refers to. A branch gets a copy of both kinds.
     state_files: ClassVar[tuple[str, ...]] = ()
-    memory_advice: ClassVar[str] = "Lower batch_size_per_gpu and raise train:accumulation to match"
+    memory_advice: ClassVar[str] = (
+        "Lower batch_size_per_gpu and raise train:accumulation to match, set train:cuda_graphs to false"
+    )
 
-    def __init_subclass__(cls) -> None:
-        """The promise of `first_alike` is not inherited, since any override might break it."""
-        if "first_alike" not in vars(cls):
+    def __init_subclass__(cls, **named: Any) -> None:
+        """The promise of `first_alike` is not inherited from another method, since any override might break it."""
+        super().__init_subclass__(**named)
+        if (
+            issubclass(owner := next(each for each in cls.__mro__ if "first_alike" in vars(each)), Method)
+            and owner is not cls
+        ):
             cls.first_alike = Method.first_alike  # type: ignore[method-assign]
 
     def __init__(self, options: TrainOptions, run: Run) -> None:

@@ -44,4 +44,5 @@ class MeanTeacherModel(SupervisedModel):
         return super().losses(batch, phase, step) | {"l_ps": self.consistency * (restored - label).abs().mean()}
 
     def first_alike(self, phase: Phase, step: int) -> int:
+        """`losses` is always given step 0. Delete this if you make it depend on the step, as a ramp would."""
         return 0

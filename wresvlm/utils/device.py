@@ -36,8 +36,8 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """From main memory, without waiting for the work that is queued on the device."""
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+    """Without waiting for the work that is queued on the device."""
+    return (tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor).to(device, non_blocking=True)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -23,8 +23,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def start_worker(*_: object) -> None:
+def start_worker() -> None:
     cv2.setNumThreads(0)
-    for number in (signal.SIGINT, signal.SIGTERM):  # they are for the parent, which saves and then stops its workers
-        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # it is for the parent, which then stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
