@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import simulated_device
+from transformers import PreTrainedModel
 
 from wresvlm.cli import main
 from wresvlm.engine.updater import Updater
@@ -20,6 +21,8 @@ class Free(Rater):
     """It stays off the device."""
 
     name = identity = "free"
+
+    def __init__(self, context: Any, /) -> None: ...
 
     def load(self) -> None: ...
 
@@ -38,6 +41,11 @@ def count(out: Path, arguments: list[str]) -> None:
         simulated_device.counts.clear()
         return outcome
 
+    # Release 0.2.0 lets transformers look for kernels for the device, which it does not know.
+    load = PreTrainedModel.from_pretrained.__func__
+    PreTrainedModel.from_pretrained = classmethod(
+        lambda *given, **named: load(*given, **named | {"use_kernels": False})
+    )
     Updater.step = counted  # type: ignore[method-assign]
     main(["train", *arguments])
     out.write_text(json.dumps(steps))

@@ -37,7 +37,7 @@ def _counts(bench: Bench, tree: Path, recipe: Path, steps: int, *overrides: str)
         "guidance": {
             "experts": dict.fromkeys(("llava", "llava_next", "internvl")) | {"free": {"type": "count_launches.Free"}},
             "audit": {"pairs_per_kind": 1, "minimum": 0},
-            "image_text": {"pretrained": models[CLIP]},
+            "image_text": {"pretrained": models[CLIP] + ("" if tree == ROOT else "/open_clip_model.safetensors")},
             "prompts": {"steps": 1},
             "descriptions": {"describer": {"model": models[_LLAVA]}, "rewriter": None, "max_tokens": 16},
             "features": {"model": models[_DEPTH]},

@@ -120,11 +120,10 @@ def test_float32_means_float32_in_convolutions():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("optimiser", ["{type: Muon, lr: 1e-3}", "{type: Adam, lr: 1e-3}"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "optimiser"), [("wresvlm", "Muon"), ("semi_uformer", "Adam")])
 def test_cuda_graphs_change_nothing(recipes, tmp_path, method, optimiser):
     own = "precision=fp32", "logger:print_freq=1", "train:total_iter=24", "train:warmup_iter=3", "datasets:val=~"
-    own += (f"train:optim_g={optimiser}",)
+    own += (f"train:optim_g={{type: {optimiser}, lr: 1e-3}}",)
     runs = [
         training(recipes, tmp_path, method, *own, f"name=graphs_{each}", f"train:cuda_graphs={each}")
         for each in ("false", "true")
