@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch.optim import optimizer
 from torch.utils import _foreach_utils
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
 from wresvlm.cli import main
@@ -30,6 +30,7 @@ counts: Counter[str] = Counter()  # of operations and transfers
 aten = torch.ops.aten
 _AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)  # type: ignore[attr-defined]
 _TAKE_HOST_INDICES = aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default
+_PRODUCTS = [getattr(aten, name).default for name in ("convolution", "convolution_backward", "addmm", "mm", "bmm")]
 
 
 class _Backend(_DummyBackendModule):
@@ -164,6 +165,15 @@ def _count(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
             counts["blocking_writes"] += waits
 
 
+def _in_float32(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Many CPUs take ten times as long in half precision. Inputs of mixed types are left to be refused."""
+    dtype, *others = {each.dtype for each in args if isinstance(each, torch.Tensor)}
+    if others or dtype not in (torch.bfloat16, torch.float16):
+        return op(*args, **kwargs)
+    result = op(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
+    return tree_map_only(torch.Tensor, lambda each: each.to(dtype), result)
+
+
 def _on_host(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     _count(op, args, kwargs)
     tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
@@ -175,7 +185,7 @@ def _on_host(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs = kwargs | {"device": "cpu"} | ({"non_blocking": False} if op is aten._to_copy.default else {})
     with torch.autocast("cpu", enabled=False):
         host_args, host_kwargs = tree_map(lambda each: getattr(each, "host", each), (args, kwargs))
-        result = op(*host_args, **host_kwargs)
+        result = _in_float32(op, host_args, host_kwargs) if op in _PRODUCTS else op(*host_args, **host_kwargs)
     if op is aten.copy_.default:
         return args[0]
     if device.type != NAME:
