@@ -26,7 +26,7 @@ _IMAGES = 8
 
 def _seconds_per_student_image(bench: Bench) -> float:
     network = to_device(build_network(NETWORK), device())
-    passes, seconds = training_passes(network, _IMAGES, SIDE, bench.precision, replayed=True), []
+    passes, seconds = training_passes(network, _IMAGES, SIDE, bench.precision, replayed=False), []
     for _ in range(30):
         started = time.perf_counter()
         next(passes)

@@ -44,7 +44,7 @@ def synchronize() -> None:
 def training_passes(
     network: torch.nn.Module, images: int, side: int, precision: Precision, replayed: bool
 ) -> Iterator[None]:
-    """Forward and backward, without end. On a GPU they are `replayed` as training's are, from a CUDA graph."""
+    """Forward and backward, without end. On a GPU they can be `replayed` from a CUDA graph."""
     batch = list(torch.rand(2, images, side, side, 3, device=device()).movedim(-1, 2))
     replayer = Replayer() if replayed and device().type == "cuda" else None
 
@@ -92,12 +92,10 @@ def in_turn(
         sides["ours_other_precision"] = ours, "fp32" if bench.precision == "bf16" else "bf16", units[1]
     with ExitStack() as stack:
         workers = {name: stack.enter_context(process()) for name in sides}
-        for setting_up in [worker.submit(_turn, *sides[name][:2]) for name, worker in workers.items()]:
-            setting_up.result()
         turns = [
             {name: worker.submit(_turn, *sides[name][:2]).result() for name, worker in workers.items()}
-            for _ in range(bench.repeats)
-        ]
+            for _ in range(1 + bench.repeats)
+        ][1:]
     figures: Measurements = {}
     for name, (*_, steps) in sides.items():
         seconds = [turn[name][0] / steps for turn in turns]

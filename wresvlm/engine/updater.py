@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
 from wresvlm.archs.running import run_checked
-from wresvlm.core.registry import LOSSES
 from wresvlm.engine.outcome import PendingOutcome
 from wresvlm.engine.replay import Replayer
 from wresvlm.models.base import Batch, Method, Phase
@@ -61,11 +60,7 @@ class Updater:
         check_schedule(self.options.scheduler, self.options.warmup_iter, [phase.steps for phase in method.phases])
 
     def _new_replayer(self) -> Replayer | None:
-        """A replay leaves out all that Python does, which only our own classes are known not to need."""
-        classes = type(self.method.net_g), LOSSES.get(self.options.pixel_opt["type"])
-        ours = all(each.__module__.startswith("wresvlm.") for each in classes)
-        wanted = ours if self.options.cuda_graphs == "auto" else self.options.cuda_graphs
-        return Replayer() if wanted and self.device.type == "cuda" else None
+        return Replayer() if self.options.cuda_graphs and self.device.type == "cuda" else None
 
     def end_phase(self) -> None:
         """What was recorded or compiled belongs to the phase's models and optimisers."""

@@ -64,7 +64,7 @@ class Method(ABC):
     # Files or folders there that its state refers to. A branch gets a copy of both kinds.
     state_files: ClassVar[tuple[str, ...]] = ()
     memory_advice: ClassVar[str] = (
-        "Lower batch_size_per_gpu and raise train:accumulation to match, set train:cuda_graphs to false"
+        "Lower batch_size_per_gpu and raise train:accumulation to match, leave train:cuda_graphs off"
     )
 
     def __init_subclass__(cls, **named: Any) -> None:

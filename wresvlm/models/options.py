@@ -21,7 +21,7 @@ class TrainSection(Section):
     clip_grad_norm: PositiveFloat | None = None
     max_skipped_steps: PositiveInt = 20  # this many non-finite steps in a row stop the run
     compile: bool = False
-    cuda_graphs: bool | Literal["auto"] = "auto"  # auto: if the network and the pixel loss are ours
+    cuda_graphs: bool = False
     pixel_opt: LossBlock = Field(default={"type": "L1Loss"}, validate_default=True)
     perceptual_opt: Any = None
 
