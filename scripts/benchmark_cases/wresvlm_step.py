@@ -1,11 +1,13 @@
 """A whole WResVLM step: full MSBDN, half of a GPU's batch at 256 pixels, SmolVLM-500M on one tile."""
 
 import json
-import math
+import statistics
+import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -13,10 +15,12 @@ from torch.nn.functional import cosine_similarity, l1_loss
 
 from benchmark_cases.paper_scale import at_paper_scale
 from benchmark_cases.recipe import Round, guided_options
-from benchmark_cases.timing import Bench, Measurements, device, in_turn
+from benchmark_cases.timing import Bench, Measurements, device, in_turn, synchronize
 from benchmark_cases.whole_runs import FAST
 from wresvlm.core.option_file import read_options
 from wresvlm.data.images import Image, to_images, to_tensor
+from wresvlm.guidance.pseudo_labels import sources
+from wresvlm.guidance.pseudo_labels.renewal import renew
 from wresvlm.losses.guidance import text_loss
 from wresvlm.pretrained.vlm import VLM, VLMOptions
 from wresvlm.utils.device import Precision, autocast, compute_dtype, convolutions
@@ -32,28 +36,30 @@ def _options(bench: Bench, name: str, precision: Precision, *overrides: str) -> 
     return guided_options(bench, _PHOTOS, *_MSBDN, *sizes, *own, *overrides)
 
 
-def _fast_settings() -> tuple[int, tuple[str, ...]]:
-    """A turn has whole cycles of the encoders, and one renewal of no less than its share at the paper's scale."""
-    fast, given = at_paper_scale(FAST), read_options(FAST)
-    steps = fast.options.train.encoders_every * (1 if device().type == "cpu" else 4)
-    views = math.ceil(steps * _IMAGES * fast.renewed_views / (fast.round_steps * fast.views))
-    train = {key: given["train"].get(key) for key in ("optim_g", "pixel_opt", "weights", "encoders_every", "transfer")}
-    renewal = fast.options.guidance.renewal.model_dump() | {"share": (views - 0.5) / (3 * _PHOTOS)}
-    guidance = {"rate_every": max(2, steps), "renewal": renewal, "guard": False}  # so that every output is rated
+def _ours(bench: Bench, steps: int, precision: Precision) -> Iterator[dict[str, float]]:
+    """Each turn has one renewal, of one view, which is also timed apart."""
+    fast, given = at_paper_scale(FAST), read_options(FAST)["train"]
+    train = {key: given.get(key) for key in ("optim_g", "pixel_opt", "weights", "encoders_every", "transfer")}
+    renewal = fast.options.guidance.renewal.model_dump() | {"share": 1e-9}
+    guidance = {"rate_every": steps, "renewal": renewal, "guard": False}  # so that every output is rated
     pairs = f"datasets:train:batch_size_per_gpu={_IMAGES * fast.pairs // fast.views}"
-    return steps, (pairs, f"train={json.dumps(train)}", f"guidance={json.dumps(guidance)}")
+    run = Round(
+        _options(bench, "ours", precision, pairs, f"train={json.dumps(train)}", f"guidance={json.dumps(guidance)}")
+    )
+    renewals: list[float] = []
 
+    def timed(*arguments: Any) -> Any:
+        synchronize()
+        started, offers = time.perf_counter(), renew(*arguments)
+        renewals.append(time.perf_counter() - started)
+        return offers
 
-def _ours(bench: Bench, precision: Precision) -> Iterator[dict[str, float]]:
-    steps, settings = _fast_settings()
-    run = Round(_options(bench, "ours", precision, *settings))
-    with run.running():
-        run.take(2 if device().type == "cpu" else 2 * steps)
+    with run.running(), patch.object(sources, "renew", timed):
+        run.take(2 if device().type == "cpu" else steps)
         yield {}
         while True:
-            before = run.labeller.counts["rated"]
             run.take(steps)
-            yield {"ratings_per_step": (run.labeller.counts["rated"] - before) / steps}
+            yield {"renewal_seconds": statistics.median(renewals)}
 
 
 def _plain(bench: Bench, precision: Precision) -> Iterator[None]:
@@ -119,5 +125,10 @@ def _plain(bench: Bench, precision: Precision) -> Iterator[None]:
 
 
 def wresvlm_step(bench: Bench) -> Measurements:
-    sides = partial(_plain, bench), partial(_ours, bench)
-    return in_turn(*sides, bench, (_PLAIN_STEPS, _fast_settings()[0]))
+    """Our turn has whole cycles of the encoders. Its renewal counts as often as one would at the paper's scale."""
+    fast = at_paper_scale(FAST)
+    steps = fast.options.train.encoders_every * (1 if device().type == "cpu" else 4)
+    figures = in_turn(partial(_plain, bench), partial(_ours, bench, steps), bench, (_PLAIN_STEPS, steps))
+    views_per_step = _IMAGES * fast.renewed_views / (fast.round_steps * fast.views)
+    figures["ours_seconds"] += (views_per_step - 1 / steps) * figures["ours_renewal_seconds"]
+    return figures | {"speedup": figures["baseline_seconds"] / figures["ours_seconds"]}

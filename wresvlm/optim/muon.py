@@ -11,21 +11,30 @@ from torch.nn import Parameter
 from torch.optim.adam import adam
 
 from wresvlm.optim.optimizers import OPTIMIZERS
-from wresvlm.utils.device import compute_dtype
 
 _SQUARES_DECAY = 0.99
 _ADAM_STEP = 0.2  # the usual size of an Adam step over its rate; matching it lets one rate serve both rules
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """For each of a batch, the same singular vectors with all singular values near 1, by Newton-Schulz steps."""
+    """For each of a batch, the same singular vectors with all singular values near 1, by Newton-Schulz steps.
+
+    The steps are taken on the Gram matrix, which is nine times smaller for a 3 x 3 convolution. That needs float32.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(compute_dtype(matrices.device))
-    for _ in range(4):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram, identity = x.bmm(x.mT), torch.eye(x.shape[1], device=x.device)
+
+    def factor(gram: Tensor) -> Tensor:
+        return torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315).add_(identity, alpha=3.4445)
+
+    total = last = factor(gram)
+    for _ in range(3):
+        gram = last.bmm(gram).bmm(last)
+        last = factor(gram)
+        total = last.bmm(total)
+    return total.bmm(x)
 
 
 @OPTIMIZERS.register
