@@ -1,4 +1,4 @@
-"""Train on two hosts over a slow link, and compare our averaging of gradients with DistributedDataParallel.
+"""Train on two hosts over a slow link, and time the two ways of averaging gradients.
 
 The hosts are network namespaces of this machine, so it needs Linux, root, `ip` and `tc`. They reach only each other.
 """
@@ -15,11 +15,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator
 
 from wresvlm.archs.base import to_device
 from wresvlm.archs.weights import build_network
+from wresvlm.engine.ranks import averaging_gradients
 from wresvlm.utils import distributed
+from wresvlm.utils.device import release_memory
 
 ROOT = Path(__file__).parents[1]
 HOSTS = {f"wresvlm{os.getpid()}{end}": f"10.99.0.{number}" for number, end in enumerate("ab", 1)}
@@ -75,22 +76,22 @@ def train_and_resume(photos: Path) -> None:
 def compare_averaging(side: int, turns: int = 3) -> None:
     """On each rank: the full MSBDN's forward and backward pass, with its 125 MB of gradients averaged in each way."""
     device = distributed.start(0)
-    ours, theirs = (to_device(build_network({"type": "MSBDN"}), device) for _ in range(2))
-    networks = {"no averaging": ours, "ours": ours, "DistributedDataParallel": Accelerator(cpu=True).prepare(theirs)}
+    alone, wrapped = (to_device(build_network({"type": "MSBDN"}), device) for _ in range(2))
+    parallel = averaging_gradients({"g": wrapped}, lambda images: {"l_": wrapped(images)})
+    networks = {"no averaging": alone, "one message": alone, "DistributedDataParallel": parallel}
     images = torch.rand(2, side, side, 3).movedim(3, 1)
     seconds: dict[str, list[float]] = {name: [] for name in networks}
-    for _ in range(2 + turns):  # DistributedDataParallel arranges its buckets after its first step
+    for _ in range(1 + turns):
         for name, network in networks.items():
             distributed.gather(None)
             started = time.perf_counter()
-            (network(images) - images).abs().mean().backward()
-            if name == "ours":
+            ((network(images)["l_"] if network is parallel else network(images)) - images).abs().mean().backward()
+            if name == "one message":
                 distributed.average([each.grad for each in network.parameters()])
             seconds[name].append(time.perf_counter() - started)
             network.zero_grad()
     if distributed.is_main():
-        print(", ".join(f"{name} {statistics.median(each[2:]):.2f} s" for name, each in seconds.items()))
-    distributed.finish()
+        print(", ".join(f"{name} {statistics.median(each[1:]):.2f} s" for name, each in seconds.items()))
 
 
 def main() -> None:
@@ -100,7 +101,9 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=128, help="of the crops whose step is timed")
     arguments = parser.parse_args()
     if "RANK" in os.environ:
-        return compare_averaging(arguments.side)
+        compare_averaging(arguments.side)
+        release_memory()
+        return distributed.finish()
     with linked_hosts(arguments.megabits):
         train_and_resume(arguments.photos.absolute())
         on_both(__file__, *sys.argv[1:])

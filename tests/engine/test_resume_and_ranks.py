@@ -44,11 +44,11 @@ def test_two_ranks_agree_and_resume_exactly(recipes, tmp_path, method):
     assert outcome(tmp_path / "resumed") == outcome(tmp_path / method)
 
 
-def test_two_ranks_equal_one_with_twice_the_batch(train, recipes, tmp_path):
+def test_two_ranks_that_accumulate_equal_one_with_the_whole_batch(train, recipes, tmp_path):
     plain = "precision=fp32", "train:total_iter=3", "train:optim_g={type: SGD, lr: 1}", "train:warmup_iter=-1"
     plain += ("datasets:val_one={type: SyntheticWeatherDataset, dataroot_gt: val, limit: 1}",)
-    train("supervised", *plain, "name=one", "datasets:train:batch_size_per_gpu=4")
-    run_on_two_ranks(*arguments(recipes, tmp_path, "supervised", *plain))
+    train("supervised", *plain, "name=one", "datasets:train:batch_size_per_gpu=8")
+    run_on_two_ranks(*arguments(recipes, tmp_path, "supervised", *plain, "train:accumulation=2"))
     one, two = tmp_path / "one", tmp_path / "supervised"
     torch.testing.assert_close(states(one)[-1]["updater"]["networks"], states(two)[-1]["updater"]["networks"])
     (alone,), (shared,) = records(one, "validation"), records(two, "validation")

@@ -4,14 +4,17 @@ Nothing here waits for the device. Even whether to skip a step is decided there.
 """
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_map
 
 from wresvlm.archs.running import run_checked
 from wresvlm.engine.outcome import PendingOutcome
+from wresvlm.engine.ranks import averaging_gradients
 from wresvlm.engine.replay import Replayer
 from wresvlm.models.base import Batch, Method, Phase
 from wresvlm.models.options import TrainOptions
@@ -52,6 +55,7 @@ class Updater:
         self._rates = {key: torch.zeros((), device=self.device) for key in self.parameters}
         self._ema_weight = torch.zeros((), device=self.device)
         self._losses, self._replayer = method.losses, self._new_replayer()
+        self._parallel: DistributedDataParallel | None = None
         if self.options.compile and method.first_alike(method.phases[0], 0) is None:
             method.net_g.compile()
         elif self.options.compile:
@@ -63,8 +67,9 @@ class Updater:
         return Replayer() if self.options.cuda_graphs and self.device.type == "cuda" else None
 
     def end_phase(self) -> None:
-        """What was recorded or compiled belongs to the phase's models and optimisers."""
-        self._replayer = self._new_replayer()
+        """What was recorded, wrapped or compiled belongs to the phase's models and optimisers."""
+        self._replayer, self._parallel = self._new_replayer(), None
+        release_memory()
         if self.options.compile:
             torch.compiler.reset()
 
@@ -101,6 +106,9 @@ class Updater:
     ) -> PendingOutcome:
         """`step` counts within the phase, from 0; `iteration` across phases, from 1."""
         alike = self.method.first_alike(phase, step)
+        # Only now, or it would count `try_out`'s gradients. A CUDA graph could not record it.
+        if distributed.world_size() > 1 and self._parallel is None and self._replayer is None:
+            self._parallel = averaging_gradients(self.method.networks, self._losses)
         with convolutions(self.precision, one_size=True):
             with torch.no_grad(), autocast(self.device, self.dtype):
                 parts = [self.method.complete(batch, phase, step) for batch in parts]
@@ -110,7 +118,8 @@ class Updater:
             found = self._run(alike, "backward", lambda parts: self._backward(parts, phase, shown), parts)
 
         shared = torch.stack([*found.scalars.values(), torch.full((), float(wish_to_stop), device=self.device)])
-        distributed.average([shared, *(each for group in found.gradients.values() for each in group.values())])
+        unsent = [] if self._parallel else [each for group in found.gradients.values() for each in group.values()]
+        distributed.average([shared, *unsent])
 
         self._set_rates(phase, step, iteration)
         replayable = alike if all(map(self._skips_on_device, self.optimizers.values())) else None
@@ -129,10 +138,11 @@ class Updater:
         buffers_before = [buffer.clone() for buffer in self.buffers]
         means: dict[str, Any] = {}
         for batch in parts:
-            with autocast(self.device, self.dtype):
-                scalars = self._losses(batch, phase, step)
-            if losses := [value.float() for name, value in scalars.items() if name.startswith("l_")]:
-                self.scaler.scale(torch.stack(losses).sum() / len(parts)).backward()
+            with self._parallel.no_sync() if self._parallel and batch is not parts[-1] else nullcontext():
+                with autocast(self.device, self.dtype):
+                    scalars = (self._parallel or self._losses)(batch, phase, step)
+                if losses := [value.float() for name, value in scalars.items() if name.startswith("l_")]:
+                    self.scaler.scale(torch.stack(losses).sum() / len(parts)).backward()
             means |= {name: means.get(name, 0) + value.detach().float() / len(parts) for name, value in scalars.items()}
         gradients = {
             key: found
