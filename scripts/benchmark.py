@@ -16,7 +16,7 @@ from benchmark_cases.timing import Bench, device
 from benchmark_cases.wresvlm_step import wresvlm_step
 from demo import lay_out_photos
 
-from wresvlm.utils.device import compute_dtype
+from wresvlm.utils.device import Precision, compute_dtype
 from wresvlm.utils.files import write_json
 
 CASES = {
@@ -56,7 +56,7 @@ def main() -> None:
     cases = arguments.cases or [name for name in CASES if arguments.photos or name != "time_to_quality"]
     if "time_to_quality" in cases and not arguments.photos:
         parser.error("time_to_quality needs --photos, with 100 or more in clear/train and some in clear/test")
-    precision = arguments.precision or ("bf16" if compute_dtype(device()) == torch.bfloat16 else "fp32")
+    precision: Precision = arguments.precision or ("bf16" if compute_dtype(device()) == torch.bfloat16 else "fp32")
     print(hardware(precision), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         photos = (arguments.photos or Path(scratch) / "photos").absolute()

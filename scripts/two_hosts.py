@@ -87,7 +87,7 @@ def compare_averaging(side: int, turns: int = 3) -> None:
             started = time.perf_counter()
             ((network(images)["l_"] if network is parallel else network(images)) - images).abs().mean().backward()
             if name == "one message":
-                distributed.average([each.grad for each in network.parameters()])
+                distributed.average([each.grad for each in network.parameters() if each.grad is not None])
             seconds[name].append(time.perf_counter() - started)
             network.zero_grad()
     if distributed.is_main():

@@ -46,7 +46,9 @@ def _counts(bench: Bench, tree: Path, recipe: Path, steps: int, *overrides: str)
     own = *(f"{key}={json.dumps(value)}" for key, value in changes.items()), *overrides
     command = [sys.executable, "-m", "count_launches", folder / "counts.json", "-opt", tree / recipe.relative_to(ROOT)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tree, ROOT / "scripts")))}
-    done = subprocess.run([*command, "--force_yml", *own], cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [*map(str, command), "--force_yml", *own], cwd=folder, env=environment, capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     return list(json.loads((folder / "counts.json").read_text())[_WARM_UP:-1])

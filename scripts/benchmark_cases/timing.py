@@ -5,10 +5,11 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,6 @@ def training_passes(
 ) -> Iterator[None]:
     """Forward and backward, without end. On a GPU they can be `replayed` from a CUDA graph."""
     batch = list(torch.rand(2, images, side, side, 3, device=device()).movedim(-1, 2))
-    replayer = Replayer() if replayed and device().type == "cuda" else None
 
     def step(pair: list[torch.Tensor]) -> None:
         with convolutions(precision, one_size=True):
@@ -55,8 +55,10 @@ def training_passes(
             (output.float() - pair[1]).abs().mean().backward()
         network.zero_grad()
 
+    run = partial(Replayer(), "step", step) if replayed and device().type == "cuda" else step
     while True:
-        yield replayer("step", step, batch) if replayer else step(batch)
+        run(batch)
+        yield
 
 
 _running: list[Iterator[Any]] = []
@@ -80,7 +82,11 @@ def process() -> ProcessPoolExecutor:
 
 
 def in_turn(
-    baseline: Side, ours: Side, bench: Bench, units: tuple[int, int] = (1, 1), variants: dict[str, Side] | None = None
+    baseline: Side,
+    ours: Side,
+    bench: Bench,
+    units: tuple[int, int] = (1, 1),
+    variants: Mapping[str, Side] | None = None,
 ) -> Measurements:
     """`units` is how many steps one turn of each side takes. `variants` of our side are timed too.
 
