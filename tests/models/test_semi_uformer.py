@@ -36,6 +36,7 @@ def overrides(root, name, *more):
         "datasets:train={gt_size: 32, batch_size_per_gpu: 2}",
         "network_g={widths: [4, 8, 12], depths: [1, 1, 1, 1, 1], attending: [0, 0, 1]}",
         "network_d:width=2",
+        "train:loss_weights:total_variation=1e-5",
         "train={total_iter: 6, student_share: 1, student_lr_scale: 1, warmup_iter: -1}",
         "logger={print_freq: 1, save_checkpoint_freq: 3, use_tb_logger: false}",
         *more,

@@ -38,6 +38,10 @@ class Faulty(_Misbehaving, SupervisedModel):
 
 
 class _Agreeing(_Misbehaving):
+    def first_alike(self, phase, step):
+        """Without it the ranks average in one message, and with it by DistributedDataParallel."""
+        return None if isinstance(self, Agreeing_supervised) else step
+
     def end_step(self, iteration, taken):
         super().end_step(iteration, taken)
         networks = [*self.networks.values(), self.run.net_g_ema]

@@ -106,8 +106,7 @@ class Updater:
     ) -> PendingOutcome:
         """`step` counts within the phase, from 0; `iteration` across phases, from 1."""
         alike = self.method.first_alike(phase, step)
-        # Only now, or it would count `try_out`'s gradients. A CUDA graph could not record it.
-        if distributed.world_size() > 1 and self._parallel is None and self._replayer is None:
+        if self._parallel is None and self._overlaps(alike):  # only now, or it would count `try_out`'s gradients
             self._parallel = averaging_gradients(self.method.networks, self._losses)
         with convolutions(self.precision, one_size=True):
             with torch.no_grad(), autocast(self.device, self.dtype):
@@ -130,6 +129,11 @@ class Updater:
         outcome = PendingOutcome(iteration, list(found.scalars), figures)
         self.method.end_step(iteration, taken)
         return outcome
+
+    def _overlaps(self, alike: int | None) -> bool:
+        """DistributedDataParallel cannot follow parts that are thawed later, reentrant checkpoints or a CUDA graph."""
+        known = alike is not None and type(self.method.net_g).__module__.startswith("wresvlm.")
+        return distributed.world_size() > 1 and known and self._replayer is None
 
     def _run(self, alike: Hashable | None, name: str, work: Callable[[Any], T], inputs: Any) -> T:
         return work(inputs) if alike is None or self._replayer is None else self._replayer((name, alike), work, inputs)
