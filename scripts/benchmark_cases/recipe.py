@@ -36,16 +36,13 @@ def stand_in_models(folder: Path, size: Size) -> tuple[str, ...]:
     return (f"guidance={json.dumps(guidance)}",)
 
 
-def options_for(bench: Bench, recipe: str, *overrides: str) -> Any:
-    common = f"data_root={bench.photos}", f"path:experiments_root={bench.scratch}", "logger:use_tb_logger=false"
-    return read_train_options(ROOT / f"options/train/{recipe}.yml", [*common, *overrides])
-
-
 def guided_options(bench: Bench, photos_per_weather: int, *overrides: str) -> Any:
     limits = (f"datasets:unlabeled_{kind}:limit={photos_per_weather}" for kind in ("haze", "rain", "snow"))
     one_round = "train:rounds=1", "train:supervised_share=0", "guidance:prompts={steps: 2, photos_per_class: 4}"
     rater = f"guidance:experts={{fitted: ~, vlm: {RATER}}}", "guidance:candidates=~"
-    return options_for(bench, "wresvlm_small", *limits, *one_round, *rater, *bench.models, *overrides)
+    common = f"data_root={bench.photos}", f"path:experiments_root={bench.scratch}", "logger:use_tb_logger=false"
+    given = [*common, *limits, *one_round, *rater, *bench.models, *overrides]
+    return read_train_options(ROOT / "options/train/wresvlm_small.yml", given)
 
 
 class Round:

@@ -55,7 +55,7 @@ def training_passes(
             (output.float() - pair[1]).abs().mean().backward()
         network.zero_grad()
 
-    run = partial(Replayer(), "step", step) if replayed and device().type == "cuda" else step
+    run = partial(Replayer(), "step", step) if replayed else step
     while True:
         run(batch)
         yield

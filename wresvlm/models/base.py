@@ -70,10 +70,8 @@ class Method(ABC):
     def __init_subclass__(cls, **named: Any) -> None:
         """The promise of `first_alike` is not inherited from another method, since any override might break it."""
         super().__init_subclass__(**named)
-        if (
-            issubclass(owner := next(each for each in cls.__mro__ if "first_alike" in vars(each)), Method)
-            and owner is not cls
-        ):
+        owner = next(each for each in cls.__mro__ if "first_alike" in vars(each))
+        if owner is not cls and issubclass(owner, Method):
             cls.first_alike = Method.first_alike  # type: ignore[method-assign]
 
     def __init__(self, options: TrainOptions, run: Run) -> None:
